@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include <absl/base/config.h>
 #include <unistd.h>
 
 #include "millstream/core/lock.h"
@@ -16,11 +17,13 @@
 namespace millstream {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__)
-constexpr size_t kLargestRecycled = 0;  // Recycling would hide a use after free.
+// Under a sanitizer, recycling would hide leaks and uses after free, and its lock would hide races.
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
+constexpr bool kRecycles = false;
 #else
-constexpr size_t kLargestRecycled = size_t{64} << 20;
+constexpr bool kRecycles = true;
 #endif
+constexpr size_t kLargestRecycled = size_t{64} << 20;
 constexpr size_t kLargestPerThread = size_t{32} << 10;
 constexpr size_t kThreadBytesPerClass = size_t{64} << 10;
 constexpr size_t kDepotBytes = size_t{256} << 20;
@@ -141,7 +144,7 @@ void* AllocateFromSystem(size_t bytes) {
 }  // namespace
 
 void* AllocateBlock(size_t bytes) {
-  if (bytes > kLargestRecycled) return AllocateFromSystem(bytes);
+  if (!kRecycles || bytes > kLargestRecycled) return AllocateFromSystem(bytes);
   const SizeClass size(bytes);
   FreeList* own = ThreadsList(size);
   if (own != nullptr && !own->empty()) return own->Pop();
@@ -156,7 +159,7 @@ void* AllocateBlock(size_t bytes) {
 }
 
 void FreeBlock(void* block, size_t bytes) noexcept {
-  if (bytes > kLargestRecycled) return std::free(block);
+  if (!kRecycles || bytes > kLargestRecycled) return std::free(block);
   const SizeClass size(bytes);
   FreeList single;
   FreeList* own = ThreadsList(size);
