@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(millstream VERSION 0.1.0 LANGUAGES C CXX)
+project(millstream VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A small dataflow runtime that runs TensorFlow graphs without TensorFlow")
 
 option(MILLSTREAM_CUDA "Build the GPU plug-in if the CUDA Toolkit is found" ON)
+option(MILLSTREAM_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(MILLSTREAM_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(MILLSTREAM_ONEDNN "Run large float32 products and convolutions on oneDNN" ON)
 
@@ -55,12 +57,13 @@ file(GLOB sources CONFIGURE_DEPENDS
   resources/*.cc resources/datasets/*.cc
   devices/*.cc devices/cpu/*.cc devices/stream/*.cc
   ops/*.cc ops/array/*.cc ops/media/*.cc ops/math/*.cc ops/nn/*.cc
-  executor/*.cc executor/passes/*.cc)
+  executor/*.cc executor/*/*.cc)
+list(FILTER sources EXCLUDE REGEX "/executor/(c_api|cli|python)/[^/]+$")  # The front ends.
 add_library(millstream SHARED ${sources} ${generated})
 add_library(millstream::millstream ALIAS millstream)
 target_compile_features(millstream PUBLIC cxx_std_20)
 target_compile_options(millstream PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
-target_include_directories(millstream PUBLIC ${MILLSTREAM_INCLUDE_DIR})
+target_include_directories(millstream PUBLIC $<BUILD_INTERFACE:${MILLSTREAM_INCLUDE_DIR}>)
 target_include_directories(millstream SYSTEM PRIVATE ${generated_dir} ${KISSFFT_INCLUDE_DIR})
 target_link_libraries(millstream
   PUBLIC absl::any_invocable absl::inlined_vector absl::flat_hash_map absl::status absl::statusor
@@ -90,10 +93,14 @@ file(GLOB c_api_sources CONFIGURE_DEPENDS executor/c_api/*.cc)
 add_library(millstream_tf SHARED ${c_api_sources})
 add_library(millstream::tf ALIAS millstream_tf)
 target_compile_options(millstream_tf PRIVATE -fno-semantic-interposition)
-target_include_directories(millstream_tf INTERFACE ${MILLSTREAM_INCLUDE_DIR})
+target_include_directories(millstream_tf INTERFACE $<BUILD_INTERFACE:${MILLSTREAM_INCLUDE_DIR}>)
 target_link_libraries(millstream_tf PRIVATE millstream)
 target_link_options(millstream_tf PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/executor/c_api/exports.map LINKER:-Bsymbolic)
+
+# Before 1.0, each minor version may change the ABI.
+set_target_properties(millstream millstream_tf PROPERTIES
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS executor/cli/*.cc)
 add_executable(millstream_cli ${cli_sources})
@@ -108,14 +115,29 @@ if(MILLSTREAM_CUDA)
   endif()
 endif()
 
-# What a user needs. The library finds its plug-ins at run time, so nothing links to them.
-add_custom_target(millstream_runtime)
-add_dependencies(millstream_runtime millstream_cli millstream_tf)
-foreach(plug_in millstream_onednn millstream_cuda)
+if(EXISTS ${PROJECT_SOURCE_DIR}/devices/mpi/CMakeLists.txt)
+  add_subdirectory(devices/mpi)
+endif()
+
+# The library finds its plug-ins at run time, so nothing links to them.
+set(plug_ins)
+foreach(plug_in millstream_onednn millstream_cuda millstream_mpi)
   if(TARGET ${plug_in})
-    add_dependencies(millstream_runtime ${plug_in})
+    list(APPEND plug_ins ${plug_in})
   endif()
 endforeach()
+
+# What a user needs.
+add_custom_target(millstream_runtime)
+add_dependencies(millstream_runtime millstream_cli millstream_tf ${plug_ins})
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/executor/python/CMakeLists.txt)
+  add_subdirectory(executor/python)
+endif()
+
+if(MILLSTREAM_INSTALL)
+  include(executor/package/install.cmake)
+endif()
 
 if(MILLSTREAM_TESTS)
   enable_testing()
