@@ -21,6 +21,15 @@ absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::Get(const StepSpec& spec)
   }
 }
 
+absl::Status PlanCache::Watch(const StepSpec& spec, PlanWatcher& watcher) {
+  const LockGuard guard(graph_lock_);
+  try {
+    return Planner(runtime_, graph_, &watcher).PlanStep(spec, colocation_).status();
+  } catch (...) {
+    return CurrentExceptionAsStatus();
+  }
+}
+
 std::vector<Node> PlanCache::FindNodes(bool (*wanted)(const Node&)) {
   const LockGuard guard(graph_lock_);
   std::vector<Node> nodes;

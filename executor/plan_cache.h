@@ -11,6 +11,8 @@
 
 namespace millstream::executor {
 
+class PlanWatcher;
+
 // A session's graph, and the plans most recently asked of it. Thread-safe: finding a plan never
 // waits for another to be made.
 class PlanCache {
@@ -22,6 +24,9 @@ class PlanCache {
 
   absl::StatusOr<std::shared_ptr<const Plan>> Get(const StepSpec& spec)
       ABSL_LOCKS_EXCLUDED(graph_lock_, plans_lock_);
+
+  // Plans the step afresh, for the watcher's sake.
+  absl::Status Watch(const StepSpec& spec, PlanWatcher& watcher) ABSL_LOCKS_EXCLUDED(graph_lock_);
 
   // Existing plans stay right, because nodes are only ever added.
   absl::Status Extend(Graph more) ABSL_LOCKS_EXCLUDED(graph_lock_);

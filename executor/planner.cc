@@ -21,12 +21,51 @@ void SeparateVariables(Program& body) {
 
 }  // namespace
 
+// Takes one program through passes, until one fails.
+class Planner::Passes {
+ public:
+  Passes(Program& program, PlanWatcher* watcher) : program_(program), watcher_(watcher) {}
+
+  // `pass()` returns a status or nothing. `purpose` is what `millstream explain` says of it.
+  template <typename Pass>
+  void Run(std::string_view name, std::string_view purpose, Pass pass) {
+    if (!status_.ok()) return;
+    status_ = StatusOf(pass);
+    if (status_.ok() && watcher_ != nullptr) watcher_->Passed(name, purpose, program_);
+  }
+
+  // The same for a pass that changes edges, and so leaves nodes unread or out of order.
+  template <typename Pass>
+  void Rewrite(std::string_view name, std::string_view purpose, Pass pass) {
+    Run(name, purpose, [&] {
+      MILLSTREAM_RETURN_IF_ERROR(StatusOf(pass));
+      return Prune(program_);
+    });
+  }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  template <typename Pass>
+  static absl::Status StatusOf(Pass& pass) {
+    if constexpr (std::is_void_v<decltype(pass())>) {
+      pass();
+      return absl::OkStatus();
+    } else {
+      return pass();
+    }
+  }
+
+  Program& program_;
+  PlanWatcher* const watcher_;
+  absl::Status status_;
+};
+
 absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanStep(const StepSpec& spec,
                                                               Colocation& colocation) {
   MILLSTREAM_ASSIGN_OR_RETURN(Program program,
                               ImportStep(graph_, runtime_->ops(), spec, colocation));
-  MILLSTREAM_RETURN_IF_ERROR(Flatten(program));
-  MILLSTREAM_RETURN_IF_ERROR(Compile(program, spec.fetch_on_device));
+  MILLSTREAM_RETURN_IF_ERROR(Transform("step", "", program, spec.fetch_on_device));
   return std::make_shared<executor::Plan>(runtime_, std::move(program), /*is_function=*/false);
 }
 
@@ -43,48 +82,70 @@ absl::StatusOr<std::shared_ptr<const Function>> Planner::Plan(const FunctionRef&
   MILLSTREAM_ASSIGN_OR_RETURN(Program program,
                               ImportFunction(graph_, runtime_->ops(), function, device.name()));
   ++function_depth_;
-  absl::Status status = Flatten(program);
-  if (status.ok()) status = Compile(program, /*fetch_on_device=*/false);
+  const absl::Status status = Transform("function", function.name, program);
   --function_depth_;
   MILLSTREAM_RETURN_IF_ERROR(status);
   planned = std::make_shared<executor::Plan>(runtime_, std::move(program), /*is_function=*/true);
   return planned;
 }
 
+absl::Status Planner::Transform(std::string_view kind, std::string_view name, Program& program,
+                                bool fetch_on_device) {
+  if (watcher_ != nullptr) watcher_->Begin(kind, name, program);
+  Passes passes(program, watcher_);
+  if (kind != "loop") Flatten(passes, program);  // A body was flattened with what is around it.
+  Compile(passes, program, fetch_on_device);
+  if (watcher_ != nullptr) watcher_->End(program, passes.status());
+  return passes.status();
+}
+
 // From what a file says to a typed program with no calls, references or cycles.
-absl::Status Planner::Flatten(Program& program) {
-  MILLSTREAM_RETURN_IF_ERROR(InlineCalls(program, graph_));
-  MILLSTREAM_RETURN_IF_ERROR(Prune(program));
-  MILLSTREAM_RETURN_IF_ERROR(CheckOps(program, graph_));
-  MILLSTREAM_RETURN_IF_ERROR(LowerReferences(program));
-  MILLSTREAM_RETURN_IF_ERROR(Prune(program));
-  MILLSTREAM_RETURN_IF_ERROR(InferTypes(program));
-  MILLSTREAM_RETURN_IF_ERROR(ExtractLoops(program));
-  return Prune(program);
+void Planner::Flatten(Passes& passes, Program& program) {
+  passes.Rewrite("Inline calls",
+                 "A call, If, Case or While becomes a copy of its functions' nodes.",
+                 [&] { return InlineCalls(program, graph_); });
+  passes.Run("Check ops", "Each op that is needed must be known.",
+             [&] { return CheckOps(program, graph_); });
+  passes.Rewrite("Lower references",
+                 "A TensorFlow 1 variable becomes a resource, with explicit reads and updates.",
+                 [&] { return LowerReferences(program); });
+  passes.Run("Infer types", "Each input must have the type that its op takes.",
+             [&] { return InferTypes(program); });
+  passes.Rewrite("Extract loops", "A cycle becomes one node, whose body is planned on its own.",
+                 [&] { return ExtractLoops(program); });
 }
 
 // From there to kernels on devices.
-absl::Status Planner::Compile(Program& program, bool fetch_on_device) {
+void Planner::Compile(Passes& passes, Program& program, bool fetch_on_device) {
   DeviceSet& devices = runtime_->devices();
   const auto make_kernel = [this](const PlanNode& node, Device& on) {
     return MakeKernel(node, on);
   };
-  LowerBranches(program);
-  MILLSTREAM_RETURN_IF_ERROR(Prune(program));
-  MILLSTREAM_RETURN_IF_ERROR(Place(program, devices, make_kernel));
-  Simplify(program, devices.first_cpu(), make_kernel);
-  MILLSTREAM_RETURN_IF_ERROR(Prune(program));
-  MILLSTREAM_RETURN_IF_ERROR(CheckLocks(program));
-  ExtendSections(program);
-  MILLSTREAM_RETURN_IF_ERROR(Prune(program));
-  FuseLayers(program, make_kernel);
-  MILLSTREAM_RETURN_IF_ERROR(Prune(program));
-  Partition(program, devices, fetch_on_device);
-  SeparateVariables(program);
-  MILLSTREAM_RETURN_IF_ERROR(Prune(program));
-  MILLSTREAM_RETURN_IF_ERROR(BindKernels(program));
-  FuseElementwise(program);
-  return Prune(program);
+  passes.Rewrite("Lower branches",
+                 "The Switch nodes on one condition share a branch node, which skips a whole side.",
+                 [&] { LowerBranches(program); });
+  passes.Run("Place", "A node goes where its resource is, or else where it asks to.",
+             [&] { return Place(program, devices, make_kernel); });
+  passes.Rewrite("Simplify",
+                 "What depends on constants alone is computed now, and identities are bypassed.",
+                 [&] { Simplify(program, devices.first_cpu(), make_kernel); });
+  passes.Run("Check locks", "Only the node that releases a lock may read it.",
+             [&] { return CheckLocks(program); });
+  passes.Rewrite("Extend sections",
+                 "A mutex stays held for the variable reads that trail its critical section.",
+                 [&] { ExtendSections(program); });
+  passes.Rewrite("Fuse layers",
+                 "A product or convolution also does the bias, norm, rectifier and pool after it.",
+                 [&] { FuseLayers(program, make_kernel); });
+  passes.Rewrite("Add transfers", "A value is copied to each memory in which it is read.", [&] {
+    Partition(program, devices, fetch_on_device);
+    SeparateVariables(program);
+  });
+  passes.Run("Bind kernels", "Each node gets the code for its op, types and device.",
+             [&] { return BindKernels(program); });
+  passes.Rewrite("Fuse elementwise",
+                 "Connected arithmetic becomes one node, which goes over the memory once.",
+                 [&] { FuseElementwise(program); });
 }
 
 absl::Status Planner::BindKernels(Program& program) {
@@ -109,7 +170,7 @@ absl::Status Planner::CompileLoop(PlanNode& loop) {
     if (i >= body.loop_variables && input.constant() != nullptr)
       feed.constants = {*input.constant()};
   }
-  MILLSTREAM_RETURN_IF_ERROR(Compile(body, /*fetch_on_device=*/false));
+  MILLSTREAM_RETURN_IF_ERROR(Transform("loop", loop.name, body));
   loop.kernel = LoopKernel(body, function_depth_ > 0 && runtime_->pool().threads() > 0);
   return absl::OkStatus();
 }

@@ -41,6 +41,12 @@ inline constexpr std::string_view kLoopOp = "_Loop";
 // Set on a feed, or on an op that declares it, whose outputs may be in any device's memory.
 inline constexpr std::string_view kAnywhere = "_anywhere";
 
+// One of the nodes that a fused node stands for.
+struct Absorbed {
+  std::string name;
+  std::string op;
+};
+
 struct PlanNode {
   bool Is(std::string_view op_name) const { return op == op_name; }
   bool passes_inputs_on() const { return def != nullptr && def->passes_inputs_on; }
@@ -74,9 +80,10 @@ struct PlanNode {
   Device* device = nullptr;
   Device* accelerator = nullptr;  // Whose BeginRun() and EndRun() bracket the node, if anyone's.
 
-  Kernel kernel;                  // A node without one does nothing, but still orders others.
-  std::vector<Tensor> constants;  // The outputs, if they are known at planning.
-  std::unique_ptr<Program> body;  // Of a loop.
+  Kernel kernel;                   // A node without one does nothing, but still orders others.
+  std::vector<Tensor> constants;   // The outputs, if they are known at planning.
+  std::unique_ptr<Program> body;   // Of a loop.
+  std::vector<Absorbed> absorbed;  // If fused: all that it computes, in order, its namesake too.
 
   size_t index = 0;  // In Program::nodes, as of the last Prune().
 };

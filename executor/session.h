@@ -18,6 +18,7 @@
 
 namespace millstream {
 
+struct Explanation;
 struct Model;
 
 namespace executor {
@@ -110,6 +111,9 @@ class Session {
 
   // Plans the step, or finds the plan in a cache.
   absl::StatusOr<PreparedStep> Prepare(const StepSpec& spec);
+
+  // Plans the step again and tells what each pass did: see explain/explanation.h. Runs nothing.
+  absl::StatusOr<Explanation> Explain(const StepSpec& spec);
 
   // Prepares and runs.
   absl::StatusOr<std::vector<Tensor>> Run(const std::vector<std::pair<std::string, Tensor>>& feeds,

@@ -109,9 +109,11 @@ void Fuse(const std::vector<PlanNode*>& nodes, const Program& program) {
 
   Formula formula{.input_count = inputs.size(), .nodes = std::vector<Formula::Node>(nodes.size())};
   std::vector<Edge> after;
+  std::vector<Absorbed> absorbed;
   for (size_t i = 0; i < nodes.size(); ++i) {
     PlanNode& node = *nodes[nodes.size() - 1 - i];
     formula.nodes[i] = {node.Title(), node.op, node.attrs, node.kernel};
+    absorbed.push_back({node.name, node.op});
     values[node.output()] = formula.NodeValue(i);
     after.insert(after.end(), node.after.begin(), node.after.end());
     for (const Edge& input : node.inputs) {
@@ -131,6 +133,7 @@ void Fuse(const std::vector<PlanNode*>& nodes, const Program& program) {
   root.effect = kPure;
   root.inputs = std::move(inputs);
   root.after = std::move(after);
+  root.absorbed = std::move(absorbed);
   root.kernel = ops::FusedKernel(*root.device, std::move(formula));
 }
 

@@ -71,6 +71,7 @@ class LayerFuser {
     std::vector<LayerStep> steps;
     std::vector<Edge> inputs = head.inputs;
     std::vector<Edge> after = head.after;
+    std::vector<Absorbed> absorbed = {{head.name, head.op}};
     PlanNode* last = &head;
     while (std::optional<LayerStep> step = NextStep(*last, steps)) {
       if (step->role == LayerStep::kMaxPool && !head.Is("Conv2D")) break;
@@ -79,6 +80,7 @@ class LayerFuser {
         if (i != step->chained_input) inputs.push_back(last->inputs[i]);
       }
       after.insert(after.end(), last->after.begin(), last->after.end());
+      absorbed.push_back({last->name, last->op});
       steps.push_back(*std::move(step));
     }
     if (steps.empty()) return;
@@ -92,6 +94,7 @@ class LayerFuser {
     last->output_ports.resize(1);
     last->inputs = std::move(inputs);
     last->after = std::move(after);
+    last->absorbed = std::move(absorbed);
     last->kernel = ops::FuseLayer(std::move(linear), std::move(steps));
   }
 
