@@ -22,6 +22,10 @@ class TaskRunner {
   // Runs `task` soon on a pool thread. It must not throw. Requires: threads() > 0.
   virtual void Post(Task task) = 0;
 
+  // The clock by which to judge whether work is worth a thread. A seeded schedule has its own, so
+  // that such choices repeat.
+  virtual Clock::time_point Now() const { return Clock::now(); }
+
   // Calls `body(begin, end)` on ranges that cover [0, count), and returns when all have run. Uses
   // other threads only if `count * nanoseconds_each`, a rough estimate, repays waking them.
   void ParallelFor(int64_t count, double nanoseconds_each,

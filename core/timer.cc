@@ -54,6 +54,18 @@ Deadline DeadlineAfter(std::chrono::duration<double> timeout) {
 }
 
 struct Timer::State {
+  void RunFirst(std::unique_lock<std::mutex>& lock) {
+    auto first = tasks.extract(tasks.begin());
+    const Id id = first.key();
+    running.emplace(id, std::this_thread::get_id());
+    lock.unlock();
+    std::move(first.mapped())();
+    first = {};
+    lock.lock();
+    running.erase(id);
+    task_finished.notify_all();
+  }
+
   absl::AnyInvocable<void() const> on_sooner;
   std::mutex mutex;
   std::condition_variable task_finished;
@@ -96,18 +108,18 @@ void Timer::Cancel(Id id) {
 Deadline Timer::RunDue() {
   std::unique_lock lock(state_->mutex);
   while (!state_->tasks.empty()) {
-    const Id id = state_->tasks.begin()->first;
-    if (id.when > Clock::now()) return id.when;
-    auto due = state_->tasks.extract(state_->tasks.begin());
-    state_->running.emplace(id, std::this_thread::get_id());
-    lock.unlock();
-    std::move(due.mapped())();
-    due = {};
-    lock.lock();
-    state_->running.erase(id);
-    state_->task_finished.notify_all();
+    const Deadline when = state_->tasks.begin()->first.when;
+    if (when > Clock::now()) return when;
+    state_->RunFirst(lock);
   }
   return kNever;
+}
+
+bool Timer::RunSoonest() {
+  std::unique_lock lock(state_->mutex);
+  if (state_->tasks.empty()) return false;
+  state_->RunFirst(lock);
+  return true;
 }
 
 }  // namespace millstream

@@ -44,6 +44,9 @@ class Timer {
   // Runs the tasks that are due, and returns when the next one is.
   Deadline RunDue();
 
+  // Runs the soonest task now, due or not. False if there is none.
+  bool RunSoonest();
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stop_token>
+#include <string_view>
 #include <type_traits>
 
 #include <absl/functional/any_invocable.h>
@@ -41,6 +42,7 @@ struct Wait {
   Timer* timer = nullptr;      // Keeps the deadline. Null: Timer::Shared().
   Client* client = nullptr;    // The step that waits, if a step does.
   Undo* undo = nullptr;        // If not null, a take that can be undone stores the means here.
+  std::string_view who = {};   // Names the caller in a WaitReport. It must outlive the wait.
 };
 
 }  // namespace millstream
