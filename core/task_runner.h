@@ -38,6 +38,13 @@ class TaskRunner {
     }
   }
 
+  // The same, for a loop that is bound by arithmetic rather than by memory. A pool may share such a
+  // loop even if it takes only microseconds, with threads that are awake already.
+  virtual void ParallelForArithmetic(int64_t count, double nanoseconds_each,
+                                     absl::FunctionRef<void(int64_t begin, int64_t end)> body) {
+    ParallelFor(count, nanoseconds_each, body);
+  }
+
  private:
   // Runs ranges of about `grain` or more in parallel, the calling thread included.
   virtual void Split(int64_t count, int64_t grain,
