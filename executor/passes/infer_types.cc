@@ -1,3 +1,4 @@
+#include "millstream/executor/inference/rules.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -12,37 +13,12 @@ absl::Status CheckExists(const Edge& edge) {
 
 // Sets the type and count attributes that are absent, so that graphs written by hand can omit them.
 void InferAttributes(PlanNode& node) {
-  const std::vector<OpSchema::Argument>& arguments = node.def->schema.inputs;
-  const auto set_if_absent = [&](const std::string& name, AttrValue value) {
-    if (node.attrs.Find(name) == nullptr) node.attrs.Set(name, std::move(value));
-  };
-  std::span<const Edge> rest = node.inputs;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const OpSchema::Argument& argument = arguments[i];
-    size_t count = std::min<size_t>(1, rest.size());
-    if (argument.is_list()) {
-      // Unless the attributes say otherwise, the list has all that later arguments do not need.
-      const auto later = std::ranges::count(std::span(arguments).subspan(i + 1), false,
-                                            &OpSchema::Argument::is_list);
-      const auto declared = OpSchema::Expand({argument}, node.attrs);
-      count = declared.ok() ? std::min(declared->size(), rest.size())
-                            : rest.size() - std::min<size_t>(later, rest.size());
-    }
-    std::vector<DType> types;
-    for (const Edge& input : rest.first(count)) {
-      if (input.node->typed && input.type().dtype != DType::kInvalid) {
-        types.push_back(input.type().dtype);
-      }
-    }
-    rest = rest.subspan(count);
-    if (!argument.count_attr.empty())
-      set_if_absent(argument.count_attr, static_cast<int64_t>(count));
-    if (argument.repeats_by_type) {
-      set_if_absent(argument.type_attr, types);
-    } else if (argument.fixed_type == DType::kInvalid && !types.empty()) {
-      set_if_absent(argument.type_attr, types[0]);
-    }
+  std::vector<DType> types;
+  types.reserve(node.inputs.size());
+  for (const Edge& input : node.inputs) {
+    types.push_back(input.node->typed ? input.type().dtype : DType::kInvalid);
   }
+  inference::InferTypeAttrs(node.def->schema, types, node.attrs);
 }
 
 absl::Status SetPorts(PlanNode& node) {
