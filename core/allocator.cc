@@ -11,7 +11,7 @@
 #include <absl/base/config.h>
 #include <unistd.h>
 
-#include "millstream/core/lock.h"
+#include "millstream/core/fork.h"
 #include "millstream/core/text.h"
 
 namespace millstream {
@@ -67,12 +67,15 @@ class FreeList {
   Link* first_ = nullptr;
 };
 
+constinit Lock depot_lock;
+[[maybe_unused]] const bool kSurvivesFork = forking::HoldAcrossFork<depot_lock>();
+
 // Deals in whole lists, so that a producer and a consumer seldom meet at its lock.
 class Depot {
  public:
   FreeList Take(SizeClass size) {
     FreeList list;
-    const LockGuard guard(lock_);
+    const LockGuard guard(depot_lock);
     FreeList::Link*& top = stacks_[size.index];
     if (top != nullptr) list.first_ = std::exchange(top, top->next_list);
     bytes_ -= list.bytes();
@@ -81,14 +84,14 @@ class Depot {
 
   // Requires: the list is not empty.
   void Give(FreeList list, SizeClass size) {
-    const LockGuard guard(lock_);
+    const LockGuard guard(depot_lock);
     if (bytes_ + list.bytes() > kDepotBytes) Clear();  // So that stale sizes do not stay.
     list.first_->next_list = std::exchange(stacks_[size.index], list.first_);
     bytes_ += list.bytes();
   }
 
  private:
-  void Clear() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+  void Clear() ABSL_EXCLUSIVE_LOCKS_REQUIRED(depot_lock) {
     for (FreeList::Link*& top : stacks_) {
       for (FreeList list; top != nullptr; list.Clear())
         list.first_ = std::exchange(top, top->next_list);
@@ -96,10 +99,9 @@ class Depot {
     bytes_ = 0;
   }
 
-  Lock lock_;
   std::array<FreeList::Link*, SizeClass(kLargestRecycled).index + 1> stacks_
-      ABSL_GUARDED_BY(lock_) = {};
-  size_t bytes_ ABSL_GUARDED_BY(lock_) = 0;
+      ABSL_GUARDED_BY(depot_lock) = {};
+  size_t bytes_ ABSL_GUARDED_BY(depot_lock) = 0;
 };
 
 // Has no destructor, so that tensors in other thread-local and static objects can still be freed.

@@ -4,6 +4,9 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <utility>
+
+#include "millstream/core/fork.h"
 
 namespace millstream {
 namespace {
@@ -44,6 +47,11 @@ class TimerThread {
   Timer timer_{[this] { Wake(); }};
 };
 
+// Never destroyed, so never joined. A forked child abandons its parent's tasks.
+TimerThread* shared_thread = new TimerThread;
+[[maybe_unused]] const bool kSurvivesFork =
+    forking::InEachChild([] { shared_thread = new TimerThread; });
+
 }  // namespace
 
 Deadline DeadlineAfter(std::chrono::duration<double> timeout) {
@@ -80,10 +88,7 @@ Timer::Timer(absl::AnyInvocable<void() const> on_sooner) : state_(std::make_uniq
 
 Timer::~Timer() = default;
 
-Timer& Timer::Shared() {
-  static TimerThread& thread = *new TimerThread;  // Never destroyed, so never joined.
-  return thread.timer();
-}
+Timer& Timer::Shared() { return shared_thread->timer(); }
 
 Timer::Id Timer::Schedule(Deadline when, Task task) {
   std::unique_lock lock(state_->mutex);

@@ -1,5 +1,7 @@
 #include "millstream/ops/standard_ops.h"
 
+#include <mutex>
+
 #include "millstream/ops/families.h"
 
 namespace millstream {
@@ -67,8 +69,11 @@ OpRegistry RegisterAll() {
 }  // namespace
 
 const OpRegistry& StandardOps() {
-  static const OpRegistry& registry = *new OpRegistry(RegisterAll());  // Outlives every session.
-  return registry;
+  // Unlike a static's initialiser, this starts again in a child that was forked in mid-call.
+  static std::once_flag once;
+  static const OpRegistry* registry = nullptr;  // Outlives every session.
+  std::call_once(once, [] { registry = new OpRegistry(RegisterAll()); });
+  return *registry;
 }
 
 }  // namespace millstream

@@ -8,6 +8,7 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include "millstream/core/blocking.h"
+#include "millstream/core/fork.h"
 
 namespace millstream {
 namespace {
@@ -18,8 +19,14 @@ constexpr int64_t kRangesPerThread = 8;
 // While the workers are busy, the helpers of loops that have ended must not pile up.
 constexpr int kMostHelpersPerThread = 8;
 
+// oneTBB does not know that a forked child lacks its parent's workers, and would wait for them.
+constinit std::atomic<bool> workers_started = false;
+constinit bool workers_lost = false;
+[[maybe_unused]] const bool kSurvivesFork =
+    forking::InEachChild([] { workers_lost = workers_started; });
+
 int ClampThreads(std::optional<int> wanted) {
-  if (wanted == 0) return 0;
+  if (wanted == 0 || workers_lost) return 0;
   const int most = std::max(tbb::info::default_concurrency() - 1, 1);
   return std::clamp(wanted.value_or(most), 1, most);
 }
@@ -58,6 +65,12 @@ struct SharedLoop {
 struct ThreadPool::Arena {
   explicit Arena(int workers) : tbb(workers, /*reserved_for_masters=*/0) {}
 
+  template <typename Functor>
+  void Enqueue(Functor functor) {
+    if (!workers_started) workers_started = true;
+    tbb.enqueue(std::move(functor));
+  }
+
   tbb::task_arena tbb;
   std::atomic<int64_t> unfinished = 0;
   std::atomic<int> queued_helpers = 0;
@@ -78,7 +91,7 @@ void ThreadPool::Post(Task task) {
   const std::shared_ptr<Arena> arena =
       arena_;  // The task may end this pool before enqueue returns.
   ++arena->unfinished;
-  arena->tbb.enqueue(Posted{std::move(task), arena});
+  arena->Enqueue(Posted{std::move(task), arena});
 }
 
 bool ThreadPool::idle() const { return arena_->unfinished == 0; }
@@ -93,7 +106,7 @@ void ThreadPool::Split(int64_t count, int64_t grain,
   for (int i = 0; i < std::min(threads_, total - 1); ++i) {
     if (arena_->queued_helpers >= kMostHelpersPerThread * threads_) break;
     ++arena_->queued_helpers;
-    arena_->tbb.enqueue([loop, arena = arena_] {
+    arena_->Enqueue([loop, arena = arena_] {
       --arena->queued_helpers;
       loop->Work();
     });

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "millstream/core/fork.h"
+
 namespace millstream::ops {
 namespace {
 
@@ -10,6 +12,9 @@ constexpr size_t kMostEntries = 4;      // Inputs of different sizes may want di
 constexpr int64_t kHitsThatRepay = 16;  // Of a rearrangement and a copy of the variable.
 constexpr int64_t kShortestPause = 4;
 constexpr int64_t kLongestPause = 1024;
+
+constinit Lock index_lock;
+[[maybe_unused]] const bool kSurvivesFork = forking::HoldAcrossFork<index_lock>();
 
 }  // namespace
 
@@ -35,7 +40,7 @@ class WeightCache::Index {
   std::shared_ptr<const Entry> Find(const Tensor& weights, Layout layout) {
     Entries candidates;  // Dropped with no lock held, since one may be the last reference.
     {
-      const LockGuard guard(lock_);
+      const LockGuard guard(index_lock);
       const auto [first, last] = entries_.equal_range(weights.data());
       for (auto at = first; at != last; ++at) candidates.push_back(at->second.lock());
     }
@@ -46,7 +51,7 @@ class WeightCache::Index {
   }
 
   void Add(const std::shared_ptr<const Entry>& entry) {
-    const LockGuard guard(lock_);
+    const LockGuard guard(index_lock);
     if (entries_.size() > 2 * size_after_sweep_) {
       std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
       size_after_sweep_ = entries_.size();
@@ -55,9 +60,8 @@ class WeightCache::Index {
   }
 
  private:
-  Lock lock_;
-  std::multimap<const void*, std::weak_ptr<const Entry>> entries_ ABSL_GUARDED_BY(lock_);
-  size_t size_after_sweep_ ABSL_GUARDED_BY(lock_) = 0;
+  std::multimap<const void*, std::weak_ptr<const Entry>> entries_ ABSL_GUARDED_BY(index_lock);
+  size_t size_after_sweep_ ABSL_GUARDED_BY(index_lock) = 0;
 };
 
 bool WeightCache::Admit(const Tensor& weights, Entries& stale) {

@@ -5,7 +5,7 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "millstream/core/lock.h"
+#include "millstream/core/fork.h"
 #include "millstream/ops/nn/onednn.h"
 
 #if DNNL_CPU_THREADING_RUNTIME == DNNL_RUNTIME_OMP
@@ -24,6 +24,19 @@ namespace {
 using Description = dnnl::memory::desc;
 using Format = dnnl::memory::format_tag;
 constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+constinit Lock cache_lock;
+// Held to create a primitive. oneDNN has callers wait for one that another thread is creating, and
+// a forked child would wait for ever.
+constinit Lock creation_lock;
+[[maybe_unused]] const bool kSurvivesFork =
+    forking::HoldAcrossFork<cache_lock>() && forking::HoldAcrossFork<creation_lock>();
+
+template <typename Primitive, typename... Arguments>
+Primitive Create(const Arguments&... arguments) {
+  const LockGuard guard(creation_lock);
+  return Primitive(arguments...);
+}
 
 // Keeps oneDNN on this thread. OpenMP's count is per thread, and the host program may rely on it.
 struct SingleThreaded {
@@ -87,7 +100,7 @@ class GeneratedConvolution final : public OneDnn::Convolution {
   GeneratedConvolution(const dnnl::convolution_forward::primitive_desc& description,
                        const Description& filter, int64_t layout)
       : engine_(description.get_engine()),
-        primitive_(description),
+        primitive_(Create<dnnl::convolution_forward>(description)),
         image_(description.src_desc()),
         filter_(filter),
         packed_(description.weights_desc()),
@@ -102,7 +115,7 @@ class GeneratedConvolution final : public OneDnn::Convolution {
     Tensor packed = AllocateFor(packed_);
     const dnnl::memory from = Wrap(filter_, filter.data());
     const dnnl::memory to = Wrap(packed_, packed.mutable_data());
-    Execute(dnnl::reorder(from, to), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+    Execute(Create<dnnl::reorder>(from, to), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
     return packed;
   }
 
@@ -141,12 +154,12 @@ class Library final : public OneDnn {
  public:
   std::shared_ptr<const Convolution> Prepare(const Geometry& geometry) const override {
     {
-      const LockGuard guard(lock_);
+      const LockGuard guard(cache_lock);
       const auto found = convolutions_.find(geometry);
       if (found != convolutions_.end()) return found->second;
     }
     std::shared_ptr<const Convolution> convolution = Generate(geometry);
-    const LockGuard guard(lock_);
+    const LockGuard guard(cache_lock);
     if (convolutions_.size() == kMostKept) convolutions_.clear();
     return convolutions_.try_emplace(geometry, std::move(convolution)).first->second;
   }
@@ -165,7 +178,10 @@ class Library final : public OneDnn {
 
   std::shared_ptr<const Convolution> Generate(const Geometry& geometry) const {
     [[maybe_unused]] const SingleThreaded single;
-    const auto description = Describe(engine_, geometry);
+    const auto description = [&] {
+      const LockGuard guard(creation_lock);  // This looks in oneDNN's cache too.
+      return Describe(engine_, geometry);
+    }();
     if (!description) return nullptr;
     const std::string_view implementation = description.impl_info_str();
     if (implementation.starts_with("ref")) return nullptr;
@@ -176,7 +192,7 @@ class Library final : public OneDnn {
 
   // A number is never used again, even after its layout has been forgotten.
   int64_t NumberLayout(const Description& filter, const Description& packed) const {
-    const LockGuard guard(lock_);
+    const LockGuard guard(cache_lock);
     const std::pair layout(filter, packed);
     auto found = std::ranges::find(layouts_, layout);
     if (found == layouts_.end()) {
@@ -190,11 +206,10 @@ class Library final : public OneDnn {
   }
 
   const dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
-  mutable Lock lock_;
   mutable std::map<Geometry, std::shared_ptr<const Convolution>> convolutions_
-      ABSL_GUARDED_BY(lock_);
-  mutable std::vector<std::pair<Description, Description>> layouts_ ABSL_GUARDED_BY(lock_);
-  mutable int64_t first_layout_ ABSL_GUARDED_BY(lock_) = 0;
+      ABSL_GUARDED_BY(cache_lock);
+  mutable std::vector<std::pair<Description, Description>> layouts_ ABSL_GUARDED_BY(cache_lock);
+  mutable int64_t first_layout_ ABSL_GUARDED_BY(cache_lock) = 0;
 };
 
 }  // namespace
