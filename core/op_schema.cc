@@ -1,7 +1,9 @@
 #include "millstream/core/op_schema.h"
 
-#include <cctype>
+#include <algorithm>
+#include <utility>
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 
 namespace millstream {
@@ -15,22 +17,23 @@ class SchemaReader {
   explicit SchemaReader(std::string_view text) : rest_(text) {}
 
   absl::StatusOr<OpSchema> Read() {
-    OpSchema schema{.text = std::string(rest_), .name = Word()};
+    OpSchema schema{.text = std::string(rest_), .name = std::string(Word())};
+    Reserve(schema);
     Expect("(");
     while (ok_ && !Skip(")")) {
-      std::string name = Word();
+      const std::string_view name = Word();
       if (Skip(":")) {
-        schema.inputs.push_back(ReadArgument(std::move(name)));
+        schema.inputs.push_back(ReadArgument(name));
       } else {
-        schema.attributes.push_back({.name = std::move(name)});
+        schema.attributes.push_back({.name = std::string(name)});
         if (Skip("=")) schema.attributes.back().default_value = ReadValue();
       }
       Skip(",");
     }
     for (bool more = Skip("->"); ok_ && more; more = Skip(",")) {
-      std::string name = Word();
+      const std::string_view name = Word();
       Expect(":");
-      schema.outputs.push_back(ReadArgument(std::move(name)));
+      schema.outputs.push_back(ReadArgument(name));
     }
     if (ok_ && rest_.empty()) return schema;
     return InvalidArgument("cannot read the op schema ", Quoted(schema.text), " at ",
@@ -38,13 +41,21 @@ class SchemaReader {
   }
 
  private:
-  OpSchema::Argument ReadArgument(std::string name) {
-    OpSchema::Argument argument{.name = std::move(name), .on_host = Skip("host ")};
-    std::string type = Word();
+  // Every schema is read before a process's first step, and growing the lists would dominate that.
+  void Reserve(OpSchema& schema) const {
+    const std::string_view items = rest_.substr(0, rest_.find("->"));
+    schema.inputs.reserve(std::ranges::count(items, ':'));
+    schema.attributes.reserve(std::ranges::count(items, '='));
+    schema.outputs.reserve(std::ranges::count(rest_.substr(items.size()), ':'));
+  }
+
+  OpSchema::Argument ReadArgument(std::string_view name) {
+    OpSchema::Argument argument{.name = std::string(name), .on_host = Skip("host ")};
+    std::string_view type = Word();
     if (Skip("*")) argument.count_attr = std::exchange(type, Word());
     argument.repeats_by_type = Skip("...");
     argument.fixed_type = DTypeNamed(type).value_or(DType::kInvalid);
-    argument.type_attr = std::move(type);
+    argument.type_attr = type;
     return argument;
   }
 
@@ -56,11 +67,11 @@ class SchemaReader {
       return list;
     }
     if (Skip("'")) {
-      std::string text = Take(std::min(rest_.find('\''), rest_.size()));
+      std::string text(Take(std::min(rest_.find('\''), rest_.size())));
       Expect("'");
       return text;
     }
-    const std::string word = Take(std::min(rest_.find_first_of(",)] "), rest_.size()));
+    const std::string word(Take(std::min(rest_.find_first_of(",)] "), rest_.size())));
     if (word == "true" || word == "false") return word == "true";
     if (const std::optional<DType> dtype = DTypeNamed(word)) return *dtype;
     if (int64_t integer = 0; absl::SimpleAtoi(word, &integer)) return integer;
@@ -69,16 +80,16 @@ class SchemaReader {
     return real;
   }
 
-  std::string Word() {
+  std::string_view Word() {
     Skip("");
-    const auto* const end = std::ranges::find_if_not(
-        rest_, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+    const auto* const end =
+        std::ranges::find_if_not(rest_, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
     ok_ = ok_ && end != rest_.begin();
     return Take(end - rest_.begin());
   }
 
-  std::string Take(size_t length) {
-    return std::string(std::exchange(rest_, rest_.substr(length)).substr(0, length));
+  std::string_view Take(size_t length) {
+    return std::exchange(rest_, rest_.substr(length)).substr(0, length);
   }
 
   bool Skip(std::string_view token) {
