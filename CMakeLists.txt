@@ -12,6 +12,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -20,17 +21,16 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
   "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wthread-safety>")
 
-find_package(absl REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(hwy REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(spdlog REQUIRED)
-find_package(TBB REQUIRED)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
-find_library(ISAL_LIBRARY isal REQUIRED)  # For CRC-32C.
-find_library(LEVELDB_LIBRARY leveldb REQUIRED)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # A parent's warnings, hidden symbols and merged files are for its own code.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-w>)
+  set(CMAKE_CXX_VISIBILITY_PRESET default)
+  set(CMAKE_UNITY_BUILD OFF)
+endif()
+# Each library that is loaded delays the first result.
+add_link_options(LINKER:--as-needed)
+
+include(executor/package/dependencies.cmake)
 
 # Sources spell their includes as users do: "millstream/<folder>/<file>.h".
 set(MILLSTREAM_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
@@ -47,8 +47,8 @@ file(GLOB schemas CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} core/formats/
 foreach(schema ${schemas})
   string(REPLACE ".proto" ".pb" stem ${generated_dir}/millstream/${schema})
   add_custom_command(OUTPUT ${stem}.cc ${stem}.h DEPENDS ${schema}
-    COMMAND protobuf::protoc -I ${MILLSTREAM_INCLUDE_DIR} -I ${Protobuf_INCLUDE_DIR}
-            --cpp_out ${generated_dir} millstream/${schema})
+    COMMAND protobuf::protoc -I ${MILLSTREAM_INCLUDE_DIR} --cpp_out ${generated_dir}
+            millstream/${schema})
   list(APPEND generated ${stem}.cc)
 endforeach()
 
@@ -64,12 +64,15 @@ add_library(millstream::millstream ALIAS millstream)
 target_compile_features(millstream PUBLIC cxx_std_20)
 target_compile_options(millstream PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_include_directories(millstream PUBLIC $<BUILD_INTERFACE:${MILLSTREAM_INCLUDE_DIR}>)
-target_include_directories(millstream SYSTEM PRIVATE ${generated_dir} ${KISSFFT_INCLUDE_DIR})
+target_include_directories(millstream SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(millstream
   PUBLIC absl::any_invocable absl::inlined_vector absl::flat_hash_map absl::status absl::statusor
          Threads::Threads
-  PRIVATE absl::str_format absl::strings hwy::hwy protobuf::libprotobuf spdlog::spdlog TBB::tbb
-          ZLIB::ZLIB ${CMAKE_DL_LIBS} ${ISAL_LIBRARY} ${LEVELDB_LIBRARY})
+  PRIVATE absl::str_format absl::strings Eigen3::Eigen hwy::hwy nlohmann_json::nlohmann_json
+          protobuf::libprotobuf spdlog::spdlog_header_only TBB::tbb ZLIB::ZLIB ${CMAKE_DL_LIBS}
+          ${MILLSTREAM_ISAL_LIBRARY} ${MILLSTREAM_LEVELDB_LIBRARY})
+# Little of spdlog and fmt is used, and loading them would add a tenth to the time to a first result.
+target_compile_definitions(millstream PRIVATE FMT_HEADER_ONLY)
 # These leave their loops for the compiler to vectorise.
 set_source_files_properties(ops/math/axis_ops.cc ops/math/cast.cc ops/math/select_ops.cc
   ops/array/indices.cc ops/array/sparse_ops.cc ops/media/resize_ops.cc ops/media/signal_ops.cc
@@ -127,6 +130,21 @@ foreach(plug_in millstream_onednn millstream_cuda millstream_mpi)
   endif()
 endforeach()
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set_target_properties(millstream millstream_tf PROPERTIES SYSTEM ON)
+endif()
+if(NOT PROJECT_IS_TOP_LEVEL AND plug_ins)
+  # A parent that builds only its own program must still get the plug-ins.
+  add_library(millstream_plug_ins INTERFACE)
+  add_dependencies(millstream_plug_ins ${plug_ins})
+  set_target_properties(${plug_ins} PROPERTIES MILLSTREAM_PLUG_IN ON)
+  set(is_not_plug_in $<NOT:$<BOOL:$<TARGET_PROPERTY:MILLSTREAM_PLUG_IN>>>)
+  foreach(library millstream millstream_tf)
+    target_link_libraries(${library} INTERFACE
+      $<BUILD_INTERFACE:$<${is_not_plug_in}:millstream_plug_ins>>)
+  endforeach()
+endif()
+
 # What a user needs.
 add_custom_target(millstream_runtime)
 add_dependencies(millstream_runtime millstream_cli millstream_tf ${plug_ins})
@@ -137,6 +155,9 @@ endif()
 
 if(MILLSTREAM_INSTALL)
   include(executor/package/install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(executor/package/deb.cmake)
+  endif()
 endif()
 
 if(MILLSTREAM_TESTS)

@@ -4,6 +4,5 @@ file(GLOB benchmarks CONFIGURE_DEPENDS *_bench.cc)
 add_executable(millstream_bench ${benchmarks})
 target_link_libraries(millstream_bench PRIVATE millstream benchmark::benchmark_main)
 
-find_package(nlohmann_json REQUIRED)
 add_executable(time_c_api tensorflow/time_c_api.cc)
 target_link_libraries(time_c_api PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,13 +1,14 @@
 // Highway is all headers but for two functions, which tell its dispatch what the processor has.
 // Merely loading libhwy.so 1.0 takes 3 ms, since it calibrates a timer, and that would nearly
-// double the time to a first result. So on x86-64 the library has private versions of the two.
+// double the time to a first result. So with 1.0 on x86-64 the library has private
+// versions of the two. Later releases keep their own, and 1.4 does no such work as it loads.
 #include "millstream/ops/vector_targets.h"
 
 #include <atomic>
 
-#include <hwy/targets.h>
+#include <hwy/highway.h>
 
-#if HWY_ARCH_X86_64
+#if HWY_ARCH_X86_64 && HWY_MAJOR == 1 && HWY_MINOR == 0
 
 namespace {
 constinit hwy::ChosenTarget chosen_target;

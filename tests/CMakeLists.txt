@@ -45,3 +45,8 @@ add_test(NAME exported_symbols COMMAND ${CMAKE_NM} --dynamic --defined-only $<TA
 set_tests_properties(exported_symbols PROPERTIES
   PASS_REGULAR_EXPRESSION " _ZN10millstream7Session"
   FAIL_REGULAR_EXPRESSION " _ZN?K?(10millstream[0-9]+[a-z]|St|4absl|6google|3tbb|3hwy|6spdlog)")
+
+# A consumer would need the sanitizer's flags too.
+if(MILLSTREAM_INSTALL AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_subdirectory(package)
+endif()

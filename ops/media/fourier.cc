@@ -4,7 +4,7 @@
 #include <bit>
 #include <numbers>
 
-#include <kissfft/kissfft.hh>
+#include <unsupported/Eigen/FFT>
 
 namespace millstream::ops {
 namespace {
@@ -27,23 +27,23 @@ bool HasOnlySmallFactors(size_t length) {
 
 }  // namespace
 
-// For a prime factor above 5, KISS FFT takes quadratic time and is not thread-safe. Such lengths
+// For a prime factor above 5, Eigen's FFT takes quadratic time and is not thread-safe. Such lengths
 // become a convolution with a chirp, done at a power of two (Bluestein's algorithm).
 class RealFourier::ComplexFourier {
  public:
   explicit ComplexFourier(size_t length)
       : length_(length),
-        padded_(HasOnlySmallFactors(length) ? 0 : std::bit_ceil((2 * length) - 1)),
-        kiss_(std::max(length, padded_), /*inverse=*/false) {
-    if (padded_ == 0) return;
-    std::vector<Complex> filter(padded_);
-    for (size_t i = 0; i < length; ++i) {
+        padded_(HasOnlySmallFactors(length) ? 0 : std::bit_ceil((2 * length) - 1)) {
+    if (length == 1) return;
+    std::vector<Complex> filter(std::max(length, padded_));
+    for (size_t i = 0; padded_ != 0 && i < length; ++i) {
       chirp_.push_back(Turn(i * i, 2 * length));
       filter[i] = filter[(padded_ - i) % padded_] =
           std::conj(chirp_[i]) / static_cast<double>(padded_);
     }
-    filter_spectrum_.resize(padded_);
-    kiss_.transform(filter.data(), filter_spectrum_.data());
+    std::vector<Complex> spectrum(filter.size());
+    Run(filter.data(), spectrum.data());  // Also without a filter, since the first call plans.
+    if (padded_ != 0) filter_spectrum_ = std::move(spectrum);
   }
 
   size_t length() const { return length_; }
@@ -55,21 +55,25 @@ class RealFourier::ComplexFourier {
     Complex* const out = in + (scratch.size() / 2);
     if (length_ == 1) return in;
     if (padded_ == 0) {
-      kiss_.transform(in, out);
+      Run(in, out);
       return out;
     }
     for (size_t i = 0; i < padded_; ++i) in[i] = i < length_ ? in[i] * chirp_[i] : 0;
-    kiss_.transform(in, out);
+    Run(in, out);
     for (size_t i = 0; i < padded_; ++i) in[i] = std::conj(out[i] * filter_spectrum_[i]);
-    kiss_.transform(in, out);  // Between conjugations, this is the inverse.
+    Run(in, out);  // Between conjugations, this is the inverse.
     for (size_t i = 0; i < length_; ++i) out[i] = std::conj(out[i]) * chirp_[i];
     return out;
   }
 
  private:
+  void Run(const Complex* in, Complex* out) const {
+    fft_.fwd(out, in, static_cast<Eigen::Index>(std::max(length_, padded_)));
+  }
+
   size_t length_;
-  size_t padded_;  // Zero unless there is a convolution.
-  kissfft<double> kiss_;
+  size_t padded_;                   // Zero unless there is a convolution.
+  mutable Eigen::FFT<double> fft_;  // Only read once it has planned.
   std::vector<Complex> chirp_;
   std::vector<Complex> filter_spectrum_;
 };
