@@ -3,14 +3,12 @@
 
 #include <array>
 #include <memory>
-#include <optional>
 #include <span>
-#include <thread>
-#include <vector>
 
-#include "millstream/executor/job_control.h"
-#include "millstream/executor/session.h"
+#include "millstream/executor/lookout.h"
 #include "millstream/executor/step.h"
+#include "millstream/executor/trace/tracer.h"
+#include "millstream/executor/verdict.h"
 
 namespace millstream::executor {
 
@@ -33,64 +31,37 @@ class Job final : public Step::Owner {
 
   // The rest is for steps, on any thread.
 
-  Inbox& inbox() const { return *control_; }
+  JobControl& control() const { return *control_; }
   Client& client() const { return *client_; }
+  Verdict& verdict() { return verdict_; }
+  Lookout& lookout() { return lookout_; }
+  const Tracer& tracer() const { return tracer_; }
 
-  bool failed() const { return failed_.load(std::memory_order_relaxed); }
-  void Fail(const absl::Status& error, bool while_waiting = false) ABSL_LOCKS_EXCLUDED(lock_);
-
-  // Whether the job has failed. Fails it first if it is cancelled or late.
-  bool ShouldStop() { return (timed_ || control_->stopped()) && FailIfStopped(); }
-
-  // The same between two nodes, where a job that is nearly done or has changed a resource goes on.
-  bool ShouldStopComputing();
-
-  void Enrol(Step::Frame& frame, bool top_level) ABSL_LOCKS_EXCLUDED(lock_);
-  void OnWaitStart(const Step::Frame& frame);
-  void OnWaitEnd(const Step::Frame& frame);
+  // Gives a frame the terms on which it waits.
+  void Enrol(Step::Frame& frame, bool top_level);
 
  private:
-  struct OnCancel {
-    void operator()() const { control->Stop(Cancelled("the step was cancelled")); }
-    JobControl* control;
-  };
-
   absl::Status Begin(std::span<const Tensor> feeds, const CancelToken& cancel);
   void Await(ReadyQueue& queue);
-  void CheckClock();
-  bool FailIfStopped();
   void OnStepEnd() override;
   absl::Status End(std::span<Tensor> results);
-  absl::Status UndoAndExplain() ABSL_LOCKS_EXCLUDED(lock_);
 
   const Plan& plan_;
   const std::shared_ptr<JobControl> control_;
-  std::array<std::unique_ptr<Step>, 2> steps_;  // By grain, each made on first use.
+  std::array<std::unique_ptr<Step>, Schedule::kGrains> steps_;  // Each made on first use.
   uint32_t calls_ = 0;
+  Verdict verdict_;
+  Lookout lookout_;
+  Tracer tracer_;
 
   // About the current call.
   Step* step_ = nullptr;
   Client* client_ = nullptr;
   bool measured_ = false;
-  bool timed_ = false;                   // Whether `options_` has a deadline or a poll hook.
-  const RunOptions* options_ = nullptr;  // Of a blocked caller.
-  const ReadyQueue* callers_queue_ = nullptr;
-  std::thread::id caller_;
-  Deadline next_poll_;
-  std::optional<std::stop_callback<OnCancel>> on_cancel_;
-  std::optional<Timer::Id> alarm_;
-  std::shared_ptr<const Plan> keep_plan_;
-  Done<Tuple> done_;
+  const ReadyQueue* callers_queue_ = nullptr;  // If a caller blocks...
   std::atomic<bool> ended_ = false;
-  std::atomic<bool> failed_ = false;
-  std::atomic<bool> committed_ = false;  // Whether a put or take has begun.
-  std::atomic<Deadline> grace_end_ = kNever;
-
-  Lock lock_;
-  std::vector<Step::Frame*> takes_;  // Grows under the lock; read when nothing runs.
-  absl::Status error_ ABSL_GUARDED_BY(lock_);
-  bool failed_while_waiting_ ABSL_GUARDED_BY(lock_) = false;
-  std::vector<std::string> interrupted_ ABSL_GUARDED_BY(lock_);
+  std::shared_ptr<const Plan> keep_plan_;  // ...and if none does.
+  Done<Tuple> done_;
 };
 
 }  // namespace millstream::executor

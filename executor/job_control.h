@@ -11,8 +11,11 @@ namespace millstream::executor {
 // The part of a job that other threads may touch at any time, even after the job has ended.
 class JobControl : public Inbox {
  public:
-  JobControl(std::shared_ptr<TaskRunner> pool, bool is_function)
-      : Inbox(std::move(pool)), is_function(is_function) {}
+  JobControl(std::shared_ptr<TaskRunner> pool, Interleaver* interleaver, std::string title,
+             bool is_function)
+      : Inbox(std::move(pool), interleaver),
+        is_function(is_function),
+        client(std::make_shared<Client>(std::move(title))) {}
 
   // Ends the job's waits, now and to come. That does not fail the job by itself: one whose waits
   // were all served in time still succeeds. A job that has been stopped is never used again.
@@ -33,7 +36,7 @@ class JobControl : public Inbox {
   CancelToken token() const { return source_.get_token(); }
 
   const bool is_function;  // Otherwise it is a step of the session.
-  const std::shared_ptr<Client> client = std::make_shared<Client>();
+  const std::shared_ptr<Client> client;
   std::atomic<bool> active = false;
   std::atomic<int> timed_waits = 0;  // Those that will end by themselves.
 

@@ -11,10 +11,8 @@ constexpr int kIterationsOfAShortLoop = 4096;
 constexpr std::chrono::milliseconds kTimeBeforeMoving{5};
 
 struct LoopPlan {
-  LoopPlan(const Program& body, bool moves_to_pool)
-      : schedule(body, Schedule::kCoarse),
-        variables(body.loop_variables),
-        moves_to_pool(moves_to_pool) {
+  LoopPlan(const Program& body, Schedule::Grain grain, bool moves_to_pool)
+      : schedule(body, grain), variables(body.loop_variables), moves_to_pool(moves_to_pool) {
     for (const Schedule::Output& next : std::span(schedule.results).first(variables)) {
       for (const Slot guard : next.guards) {
         if (std::ranges::count(going_on, guard) == 0) going_on.push_back(guard);
@@ -51,7 +49,7 @@ class Loop final : public Step::Owner, Work {
 
   Loop(const Call& call, Job& job)
       : call_(call), plan_(call.state<LoopPlan>()), job_(job), step_(plan_.schedule, job, *this) {
-    inbox = &job.inbox();
+    inbox = &job.control();
     for (size_t i = 0; i < plan_.variables; ++i) {
       if (&step_.result(i) != &step_.feed(i))
         handovers_.push_back({&step_.result(i), &step_.feed(i)});
@@ -115,7 +113,7 @@ class Loop final : public Step::Owner, Work {
 
   // Sets up the next iteration, if there is to be one.
   bool Advance() {
-    if (job_.ShouldStop() || !step_.IsLive(plan_.going_on)) return false;
+    if (job_.lookout().ShouldStop() || !step_.IsLive(plan_.going_on)) return false;
     for (const auto& [from, to] : handovers_) HandOver(*from, *to);
     for (Tensor* value : temporaries_) value->Drop();
     return true;
@@ -123,7 +121,8 @@ class Loop final : public Step::Owner, Work {
 
   absl::Status Leave() {
     // The job already has its error. This one only keeps the loop's readers from running.
-    absl::Status status = job_.failed() ? Aborted("the loop was stopped") : absl::OkStatus();
+    absl::Status status =
+        job_.verdict().failed() ? Aborted("the loop was stopped") : absl::OkStatus();
     for (size_t i = 0; i < call_.output_count && status.ok(); ++i) {
       const size_t result = plan_.variables + i;
       if (!step_.IsLive(plan_.schedule.results[result].guards)) {
@@ -147,11 +146,12 @@ class Loop final : public Step::Owner, Work {
 
 }  // namespace
 
-Kernel LoopKernel(const Program& body, bool moves_to_pool) {
-  const auto plan = std::make_shared<LoopPlan>(body, moves_to_pool);
+Kernel LoopKernel(const Program& body, Schedule::Grain grain, bool moves_to_pool) {
+  const auto plan =
+      std::make_shared<LoopPlan>(body, grain, moves_to_pool && grain == Schedule::kCoarse);
   return {.run = Loop::Run,
           .state = plan,
-          .waits = moves_to_pool || !plan->schedule.sequential,
+          .waits = plan->moves_to_pool || !plan->schedule.sequential,
           .needs_frame = true};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "millstream/executor/program.h"
+#include "millstream/executor/schedule.h"
 
 namespace millstream::executor {
 
@@ -10,6 +10,6 @@ namespace millstream::executor {
 // With `moves_to_pool`, a loop that lasts parks and goes on there. That is for a dataset's
 // function, which must not keep its reader's thread past the reader's deadline, nor be cancelled by
 // it.
-Kernel LoopKernel(const Program& body, bool moves_to_pool);
+Kernel LoopKernel(const Program& body, Schedule::Grain grain, bool moves_to_pool);
 
 }  // namespace millstream::executor

@@ -1,12 +1,16 @@
 #include "millstream/executor/plan.h"
 
+#include "millstream/executor/job.h"
+
 namespace millstream::executor {
 
-Plan::Plan(std::shared_ptr<SessionRuntime> runtime, Program program, bool is_function)
+Plan::Plan(std::shared_ptr<SessionRuntime> runtime, Program program, std::string title,
+           bool is_function)
     : runtime_(std::move(runtime)),
       program_(std::move(program)),
+      title_(std::move(title)),
       is_function_(is_function),
-      tuner_(program_, runtime_->pool().threads() > 0) {
+      tuner_(program_, runtime_->grain(), runtime_->pool().threads() > 0) {
   for (const PlanNode* feed : program_.feeds) {
     feed_types_.push_back(feed->output_ports[0].dtype);
     feed_shapes_.push_back(feed->attrs.Get<PartialShape>("shape").value_or(PartialShape()));
@@ -18,10 +22,6 @@ Plan::Plan(std::shared_ptr<SessionRuntime> runtime, Program program, bool is_fun
   const auto writes = [](const auto& node) { return node->effect == kWrites; };
   can_undo_ = std::ranges::count_if(program_.nodes, waits) > 1 &&
               std::ranges::none_of(program_.nodes, writes);
-}
-
-Plan::~Plan() {
-  for (Shelf& shelf : shelves_) delete shelf.job.load();
 }
 
 absl::Status Plan::CheckFeeds(std::span<const Tensor> feeds) const {
@@ -67,30 +67,11 @@ void Plan::Call(Tuple arguments, const Wait& wait, Done<Tuple> done) const {
         std::move(done));
 }
 
-std::atomic<Job*>& Plan::ThisThreadsShelf() const {
-  static std::atomic<size_t> threads_seen = 0;
-  static thread_local const size_t shelf = threads_seen++ % kShelves;
-  return shelves_[shelf].job;
-}
-
 std::unique_ptr<Job> Plan::Acquire() const {
-  std::unique_ptr<Job> job(ThisThreadsShelf().exchange(nullptr, std::memory_order_acquire));
-  if (!job) {
-    const LockGuard guard(lock_);
-    if (!spare_jobs_.empty()) {
-      job = std::move(spare_jobs_.back());
-      spare_jobs_.pop_back();
-    }
-  }
-  return job && job->reusable() ? std::move(job) : std::make_unique<Job>(*this);
+  std::unique_ptr<Job> job = jobs_.Take();
+  return job ? std::move(job) : std::make_unique<Job>(*this);
 }
 
-void Plan::Recycle(std::unique_ptr<Job> job) const {
-  if (!job->reusable()) return;
-  job.reset(ThisThreadsShelf().exchange(job.release(), std::memory_order_acq_rel));
-  if (!job) return;
-  const LockGuard guard(lock_);
-  if (spare_jobs_.size() < kMostSpareJobs) spare_jobs_.push_back(std::move(job));
-}
+void Plan::Recycle(std::unique_ptr<Job> job) const { jobs_.Give(std::move(job)); }
 
 }  // namespace millstream::executor

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "millstream/core/allocator.h"
-#include "millstream/executor/job.h"
+#include "millstream/executor/job_pool.h"
 #include "millstream/executor/session_runtime.h"
 #include "millstream/executor/tuner.h"
 
@@ -16,8 +14,8 @@ namespace millstream::executor {
 // A program with its kernels and schedules, which any number of jobs run at once. Thread-safe.
 class Plan final : public Function, public std::enable_shared_from_this<Plan> {
  public:
-  Plan(std::shared_ptr<SessionRuntime> runtime, Program program, bool is_function);
-  ~Plan() override;
+  Plan(std::shared_ptr<SessionRuntime> runtime, Program program, std::string title,
+       bool is_function);
 
   absl::Status Run(std::span<const Tensor> feeds, std::span<Tensor> results,
                    const RunOptions& options) const;
@@ -32,7 +30,8 @@ class Plan final : public Function, public std::enable_shared_from_this<Plan> {
   SessionRuntime& runtime() const { return *runtime_; }
   Tuner& tuner() const { return tuner_; }
   bool is_function() const { return is_function_; }
-  const std::string& result_name(size_t index) const { return program_.results[index]->name; }
+  const std::string& title() const { return title_; }  // 'a step to fetch "y"'
+  const Program& program() const { return program_; }
   bool takes_device_feed(size_t index) const;
   absl::Status CheckFeeds(std::span<const Tensor> feeds) const;
 
@@ -40,21 +39,14 @@ class Plan final : public Function, public std::enable_shared_from_this<Plan> {
   // resource, and it may have to, because more than one node can wait.
   bool can_undo() const { return can_undo_; }
 
-  void Recycle(std::unique_ptr<Job> job) const ABSL_LOCKS_EXCLUDED(lock_);
+  void Recycle(std::unique_ptr<Job> job) const;
 
  private:
-  // Each thread looks first on a shelf of its own, more or less, which takes no lock.
-  struct alignas(kBlockAlignment) Shelf {
-    std::atomic<Job*> job = nullptr;
-  };
-  static constexpr size_t kShelves = 16;
-  static constexpr size_t kMostSpareJobs = 64;
-
-  std::atomic<Job*>& ThisThreadsShelf() const;
-  std::unique_ptr<Job> Acquire() const ABSL_LOCKS_EXCLUDED(lock_);
+  std::unique_ptr<Job> Acquire() const;
 
   const std::shared_ptr<SessionRuntime> runtime_;
   const Program program_;
+  const std::string title_;
   const bool is_function_;
   std::vector<DType> feed_types_;
   std::vector<PartialShape> feed_shapes_;
@@ -62,9 +54,7 @@ class Plan final : public Function, public std::enable_shared_from_this<Plan> {
   bool can_undo_ = false;
 
   mutable Tuner tuner_;
-  mutable std::array<Shelf, kShelves> shelves_;
-  mutable Lock lock_;
-  mutable std::vector<std::unique_ptr<Job>> spare_jobs_ ABSL_GUARDED_BY(lock_);
+  mutable JobPool jobs_;
 };
 
 }  // namespace millstream::executor

@@ -19,6 +19,18 @@ void SeparateVariables(Program& body) {
   }
 }
 
+std::string TitleOf(const StepSpec& spec) {
+  const auto some = [](const std::vector<std::string>& names) {
+    return Text(Quoted(names[0]), names.size() > 1 ? ", " + Quoted(names[1]) : "",
+                names.size() > 2 ? ", ..." : "");
+  };
+  if (spec.fetches.empty()) {
+    return spec.targets.empty() ? "an empty step" : "a step to run " + some(spec.targets);
+  }
+  return Text("a step to fetch ", some(spec.fetches),
+              spec.targets.empty() ? "" : " and run " + some(spec.targets));
+}
+
 }  // namespace
 
 // Takes one program through passes, until one fails.
@@ -66,7 +78,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanStep(const StepSpec& sp
   MILLSTREAM_ASSIGN_OR_RETURN(Program program,
                               ImportStep(graph_, runtime_->ops(), spec, colocation));
   MILLSTREAM_RETURN_IF_ERROR(Transform("step", "", program, spec.fetch_on_device));
-  return std::make_shared<executor::Plan>(runtime_, std::move(program), /*is_function=*/false);
+  return std::make_shared<executor::Plan>(runtime_, std::move(program), TitleOf(spec),
+                                          /*is_function=*/false);
 }
 
 absl::StatusOr<std::shared_ptr<const Function>> Planner::Plan(const FunctionRef& function,
@@ -85,7 +98,9 @@ absl::StatusOr<std::shared_ptr<const Function>> Planner::Plan(const FunctionRef&
   const absl::Status status = Transform("function", function.name, program);
   --function_depth_;
   MILLSTREAM_RETURN_IF_ERROR(status);
-  planned = std::make_shared<executor::Plan>(runtime_, std::move(program), /*is_function=*/true);
+  planned = std::make_shared<executor::Plan>(runtime_, std::move(program),
+                                             "a call of function " + Quoted(function.name),
+                                             /*is_function=*/true);
   return planned;
 }
 
@@ -171,7 +186,8 @@ absl::Status Planner::CompileLoop(PlanNode& loop) {
       feed.constants = {*input.constant()};
   }
   MILLSTREAM_RETURN_IF_ERROR(Transform("loop", loop.name, body));
-  loop.kernel = LoopKernel(body, function_depth_ > 0 && runtime_->pool().threads() > 0);
+  loop.kernel =
+      LoopKernel(body, runtime_->grain(), function_depth_ > 0 && runtime_->pool().threads() > 0);
   return absl::OkStatus();
 }
 

@@ -4,10 +4,14 @@
 
 namespace millstream::executor {
 
+std::string ShortName(const Device* device) {
+  constexpr std::string_view kMark = "device:";
+  return device == nullptr ? "" : device->name().substr(device->name().rfind(kMark) + kMark.size());
+}
+
 std::string PlanNode::Title() const {
-  const std::string where =
-      device == nullptr ? "" : ", " + device->name().substr(device->name().rfind("device:") + 7);
-  return Text("node ", Quoted(name), " (op ", op, where, ")");
+  return Text("node ", Quoted(name), " (op ", op, device == nullptr ? "" : ", ", ShortName(device),
+              ")");
 }
 
 PlanNode& Program::Add(std::string name, std::string_view op, std::vector<Edge> inputs,

@@ -125,6 +125,9 @@ inline bool IsBackEdge(const PlanNode& source, const PlanNode& reader) {
 // `edge`, traced back through Identity and its like.
 Edge Origin(Edge edge);
 
+// "CPU:0", or "" for null.
+std::string ShortName(const Device* device);
+
 // A kernel whose output i is its input i.
 Kernel IdentityKernel();
 

@@ -1,10 +1,13 @@
 #include "millstream/executor/ready_queue.h"
 
+#include "millstream/executor/interleaver.h"
+
 namespace millstream::executor {
 
 constinit thread_local ReadyQueue* ReadyQueue::current_ = nullptr;
 
 void Inbox::Push(Work& work) {
+  if (interleaved()) return pool_->Post([this, &work] { RunHere(work); });
   std::shared_ptr<Inbox> self = shared_from_this();  // The job may end as soon as it is unlocked.
   {
     const LockGuard guard(lock_);
@@ -21,14 +24,17 @@ Work* Inbox::Pop() {
 }
 
 void Inbox::Serve() {
-  while (Work* work = Pop()) {
-    ReadyQueue queue(this);
-    work->Execute();
-    queue.Drain();
-  }
+  while (Work* work = Pop()) RunHere(*work);
+}
+
+void Inbox::RunHere(Work& work) {
+  ReadyQueue queue(this);
+  work.Execute();
+  queue.Drain();
 }
 
 void Inbox::Sleep(Deadline deadline) {
+  if (interleaved()) return interleaver_->AdvanceOrSleep(bell_, deadline);
   caller_idle_.store(true, std::memory_order_relaxed);
   bell_.Sleep(deadline);
   caller_idle_.store(false, std::memory_order_relaxed);
@@ -45,7 +51,7 @@ void ReadyQueue::Add(Work& work, Work::Cost cost) {
 }
 
 bool ReadyQueue::Keep(Work& work, Work::Cost cost) {
-  if (busy_) return false;
+  if (busy_ || work.inbox->interleaved()) return false;
   if (work.inbox != home_) {
     if (cost != Work::kCheap || ++favours_ > kMostFavours) return false;
   } else if (cost == Work::kExpensive) {

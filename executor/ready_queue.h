@@ -15,6 +15,7 @@
 namespace millstream::executor {
 
 class Inbox;
+class Interleaver;
 
 // Something that is ready to run. It is in at most one list at a time.
 class Work {
@@ -51,8 +52,11 @@ class WorkList {
 // One job's work that waits for a thread: its blocked caller's or the pool's, whichever is first.
 class Inbox : public std::enable_shared_from_this<Inbox> {
  public:
-  explicit Inbox(std::shared_ptr<TaskRunner> pool) : pool_(std::move(pool)) {}
+  // Under a seeded schedule the pool is `interleaver`, which gets every piece of work.
+  Inbox(std::shared_ptr<TaskRunner> pool, Interleaver* interleaver)
+      : pool_(std::move(pool)), interleaver_(interleaver) {}
 
+  bool interleaved() const { return interleaver_ != nullptr; }
   bool has_readers() const { return has_caller || pool_->threads() > 0; }
   void Push(Work& work) ABSL_LOCKS_EXCLUDED(lock_);
 
@@ -67,8 +71,10 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
 
  private:
   Work* Pop() ABSL_LOCKS_EXCLUDED(lock_);
+  void RunHere(Work& work);
 
   const std::shared_ptr<TaskRunner> pool_;
+  Interleaver* const interleaver_;
   Lock lock_;
   WorkList work_ ABSL_GUARDED_BY(lock_);
   Doorbell bell_;

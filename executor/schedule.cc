@@ -159,7 +159,7 @@ class Builder {
 
 }  // namespace
 
-Schedule::Schedule(const Program& program, Grain grain) {
+Schedule::Schedule(const Program& program, Grain grain) : grain(grain) {
   const Grouping grouping = GroupRuns(program, grain);
   sequential = grain == kCoarse && std::ranges::none_of(grouping.groups, &Grouping::Group::waits);
   Builder(*this, program, grouping).Build();

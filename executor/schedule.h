@@ -37,7 +37,9 @@ struct Schedule {
   enum Grain : uint8_t {
     kCoarse,  // As few runs as waits, branches and devices allow.
     kFine,    // Also a run for each side of every fork, so that they can go to different threads.
+    kSingle,  // A run for each node, so that a seeded schedule can switch between any two.
   };
+  static constexpr size_t kGrains = 3;
 
   struct Operand {
     Tensor* constant = nullptr;  // If null, the value is in `slot`.
@@ -58,6 +60,8 @@ struct Schedule {
   };
 
   Schedule(const Program& program, Grain grain);
+
+  const Grain grain;
 
   // Coarse, and nothing waits: one thread can take the runs in order, and needs no counters.
   bool sequential = false;

@@ -1,7 +1,9 @@
 #include "millstream/executor/session.h"
 
+#include "millstream/executor/interleaver.h"
 #include "millstream/executor/plan.h"
 #include "millstream/executor/plan_cache.h"
+#include "millstream/executor/trace/recorder.h"
 
 namespace millstream {
 
@@ -25,6 +27,7 @@ void PreparedStep::RunAsync(std::vector<Tensor> feeds, const RunOptions& options
   if (plan_->runtime().pool().threads() == 0) {
     return std::move(done)(FailedPrecondition("RunAsync needs a pool, but threads is 0"));
   }
+  if (plan_->runtime().closed()) return std::move(done)(Cancelled("the session is closed"));
   // The step may end on any thread, such as one of the host's that puts into a staging area.
   Done<Tuple> finish = [plan = plan_,
                         done = std::move(done)](absl::StatusOr<Tuple>&& outcome) mutable {
@@ -56,7 +59,10 @@ Session::Session(std::shared_ptr<executor::SessionRuntime> runtime, Graph graph)
     : runtime_(std::move(runtime)),
       plans_(std::make_unique<executor::PlanCache>(runtime_, std::move(graph))) {}
 
-Session::~Session() { Close(); }
+Session::~Session() {
+  Close();
+  if (const auto recorder = runtime_->SetRecorder(nullptr)) recorder->Stop();
+}
 
 absl::StatusOr<PreparedStep> Session::Prepare(const StepSpec& spec) {
   if (runtime_->closed()) return Cancelled("the session is closed");
@@ -93,5 +99,26 @@ absl::StatusOr<Device*> Session::FindDevice(std::string_view request) {
 }
 
 int Session::CountStalledSteps() const { return runtime_->CountStalledSteps(); }
+WaitReport Session::Waits(size_t most_entries) const { return runtime_->Waits(most_entries); }
+
+void Session::StartTrace(size_t most_bytes) {
+  const auto earlier = runtime_->SetRecorder(std::make_shared<executor::Recorder>(most_bytes));
+  if (earlier) earlier->Stop();
+}
+
+Trace Session::StopTrace() {
+  const auto recorder = runtime_->SetRecorder(nullptr);
+  return recorder ? Assemble(recorder->Stop()) : Trace();
+}
+
+bool Session::Advance() {
+  if (runtime_->interleaver() == nullptr) return false;
+  runtime_->RunCallersTimers();
+  return runtime_->interleaver()->Advance();
+}
+
+bool Session::ExpireNextDeadline() {
+  return runtime_->interleaver() != nullptr && runtime_->timer().RunSoonest();
+}
 
 }  // namespace millstream

@@ -15,11 +15,15 @@
 #include "millstream/core/graph.h"
 #include "millstream/core/op_registry.h"
 #include "millstream/core/platform.h"
+#include "millstream/executor/trace/trace.h"
+#include "millstream/resources/wait_report.h"
 
 namespace millstream {
 
 struct Explanation;
+class Cluster;
 struct Model;
+struct OpenedResource;
 
 namespace executor {
 class Plan;
@@ -35,6 +39,11 @@ struct SessionOptions {
   // starts: callers do all the work, and RunAsync() and the watchdog are FAILED_PRECONDITION.
   std::optional<int> threads = std::nullopt;
 
+  // If set, no thread starts. Blocked callers and Session::Advance() run the nodes of all steps
+  // one at a time, in an order that the seed decides. It repeats if one thread makes all the calls,
+  // with RunAsync() for the clients, and no deadline passes by itself.
+  std::optional<uint64_t> schedule_seed = std::nullopt;
+
   // Null: StandardOps().
   std::shared_ptr<const OpRegistry> ops = nullptr;
 
@@ -46,6 +55,9 @@ struct SessionOptions {
   // Called on a timer thread when WorkerHeartbeat's watchdog expires or a requested shutdown is
   // due, after the running steps have been cancelled. The library itself never exits.
   std::function<void(int exit_code)> on_shutdown = nullptr;
+
+  // On rank 0 of a job: lets steps use the other ranks. See cluster.h.
+  Cluster* cluster = nullptr;
 };
 
 // What one step does. Tensors are named "node" or "node:1".
@@ -123,6 +135,7 @@ class Session {
 
   // Adds nodes and functions, also while steps run. Resources and prepared steps are unaffected.
   absl::Status Extend(Graph more);
+  Graph CopyGraph() const;  // With what Extend() has added.
 
   // Writes each variable that has a value, under its name, as a checkpoint that TensorFlow also
   // reads. If the process dies meanwhile, the checkpoint that was at `prefix` stays whole.
@@ -138,11 +151,31 @@ class Session {
   // Resources, for host code to use directly.
   ResourceManager& resources();
   HeartbeatWorker& heartbeat();
+
+  // The resource of a kind, such as Queue::kKind, that the graph calls `name`. See open_resource.h.
+  absl::StatusOr<OpenedResource> OpenResource(std::string_view kind, std::string_view name);
+
   absl::StatusOr<Device*> FindDevice(std::string_view request);
 
   // How many steps wait for resources, provided that nothing inside the session can wake them: no
   // step, pool task or timer. Otherwise zero. If that is all of the host's clients, they are stuck.
   int CountStalledSteps() const;
+
+  // Who waits for what at this moment: steps, dataset functions and the host's direct calls.
+  WaitReport Waits(size_t most_entries = 1000) const;
+
+  // Records the steps that begin from now on, and all resources, in place of any earlier trace.
+  // Past `most_bytes` the oldest events make way. Both calls may come while steps run.
+  static constexpr size_t kDefaultTraceBytes = size_t{32} << 20;
+  void StartTrace(size_t most_bytes = kDefaultTraceBytes);
+  Trace StopTrace();  // Empty if none was started.
+
+  // With a schedule_seed: runs one node or task. False if none is ready, or there is no seed.
+  bool Advance();
+
+  // With a schedule_seed: lets the soonest `timeout_ms` or RunAsync() deadline pass at once. False
+  // if there is none.
+  bool ExpireNextDeadline();
 
  private:
   Session(std::shared_ptr<executor::SessionRuntime> runtime, Graph graph);

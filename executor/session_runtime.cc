@@ -1,12 +1,28 @@
 #include "millstream/executor/session_runtime.h"
 
+#include "millstream/devices/cpu/thread_pool.h"
+#include "millstream/executor/interleaver.h"
+#include "millstream/executor/trace/recorder.h"
 #include "millstream/ops/standard_ops.h"
 
 namespace millstream::executor {
+namespace {
+
+// What an error says of other waits is bounded, so that many steps can time out at once.
+constexpr size_t kMostWaitsInAnError = 8;
+constexpr size_t kMostResourcesForAnError = 256;
+
+std::shared_ptr<TaskRunner> MakePool(const SessionOptions& options) {
+  if (options.schedule_seed) return std::make_shared<Interleaver>(*options.schedule_seed);
+  return std::make_shared<ThreadPool>(options.threads);
+}
+
+}  // namespace
 
 SessionRuntime::SessionRuntime(const SessionOptions& options)
     : custom_ops_(options.ops),
-      pool_(std::make_shared<ThreadPool>(options.threads)),
+      pool_(MakePool(options)),
+      interleaver_(dynamic_cast<Interleaver*>(pool_.get())),
       devices_(options, pool_),
       callers_timer_([this] {
         for (const auto& job : Jobs()) job->Wake();
@@ -15,7 +31,7 @@ SessionRuntime::SessionRuntime(const SessionOptions& options)
       heartbeat_(HeartbeatOptions(options)) {}
 
 HeartbeatWorker::Options SessionRuntime::HeartbeatOptions(const SessionOptions& options) {
-  return {.timer = pool_->threads() > 0 ? &Timer::Shared() : nullptr,
+  return {.timer = pool_->threads() > 0 ? &timer() : nullptr,
           .on_expiry =
               [this, on_shutdown = options.on_shutdown](int exit_code) {
                 StopSteps(Cancelled("the worker is shutting down, with exit code ", exit_code));
@@ -32,8 +48,8 @@ HeartbeatWorker::Options SessionRuntime::HeartbeatOptions(const SessionOptions& 
 
 const OpRegistry& SessionRuntime::ops() const { return custom_ops_ ? *custom_ops_ : StandardOps(); }
 
-std::shared_ptr<JobControl> SessionRuntime::NewJobControl(bool is_function) {
-  auto control = std::make_shared<JobControl>(pool_, is_function);
+std::shared_ptr<JobControl> SessionRuntime::NewJobControl(std::string title, bool is_function) {
+  auto control = std::make_shared<JobControl>(pool_, interleaver_, std::move(title), is_function);
   const LockGuard guard(lock_);
   if (jobs_.size() == jobs_.capacity()) {
     std::erase_if(jobs_, [](const auto& job) { return job.expired(); });
@@ -66,6 +82,12 @@ void SessionRuntime::Close() {
   heartbeat_.Stop();
   StopSteps(Cancelled("the session was closed"));
   resources_.Close();
+  while (interleaver_ != nullptr && interleaver_->Advance()) {
+  }
+}
+
+bool SessionRuntime::PoolIsIdle() const {
+  return interleaver_ != nullptr ? interleaver_->idle() : static_cast<ThreadPool&>(*pool_).idle();
 }
 
 int SessionRuntime::CountStalledSteps() const {
@@ -81,9 +103,35 @@ int SessionRuntime::CountStalledSteps() const {
   };
   // The jobs are looked at one by one, so look twice to be sure that none moved in between.
   const std::vector<Sighting> stalled = stalled_jobs();
-  if (!pool_->idle() || heartbeat_.armed() || stalled != stalled_jobs()) return 0;
+  if (!PoolIsIdle() || heartbeat_.armed() || stalled != stalled_jobs()) return 0;
   return static_cast<int>(std::ranges::count_if(
       stalled, [](const Sighting& seen) { return !seen.first->is_function; }));
+}
+
+WaitReport SessionRuntime::Waits(size_t most_entries, size_t most_resources) {
+  WaitReport report;
+  for (const auto& resource : resources_.List(most_resources)) {
+    resource->ReportWaits(report, most_entries);
+  }
+  return report;
+}
+
+absl::Status SessionRuntime::WithWaits(const absl::Status& error) {
+  if (!absl::IsDeadlineExceeded(error)) return error;
+  const WaitReport others = Waits(kMostWaitsInAnError, kMostResourcesForAnError);
+  return others.empty() ? error : DeadlineExceeded(error.message(), "\nStill waiting:\n", others);
+}
+
+std::shared_ptr<Recorder> SessionRuntime::recorder() const {
+  const LockGuard guard(lock_);
+  return recorder_;
+}
+
+std::shared_ptr<Recorder> SessionRuntime::SetRecorder(const std::shared_ptr<Recorder>& recorder) {
+  resources_.Observe(recorder);
+  const LockGuard guard(lock_);
+  tracing_ = recorder != nullptr;
+  return std::exchange(recorder_, recorder);
 }
 
 }  // namespace millstream::executor

@@ -54,6 +54,14 @@ struct Step::RunState final : Work {
   bool resuming = false;
 };
 
+Step::Frame::Frame(Job& job, const PlanNode& node)
+    : job(job), node(node), title_(node.kernel.waits ? node.Title() : "") {
+  if (!node.kernel.waits) return;
+  wait.who = title_;
+  const int64_t timeout_ms = node.attrs.Get<int64_t>("timeout_ms").value_or(-1);
+  if (timeout_ms >= 0) timeout_ = std::chrono::duration<double, std::milli>(timeout_ms);
+}
+
 Step::Step(const Schedule& schedule, Job& job, Owner& owner)
     : schedule_(schedule),
       job_(job),
@@ -71,16 +79,12 @@ Step::Step(const Schedule& schedule, Job& job, Owner& owner)
     calls_.push_back({kernel.run, kernel.state.get(), operands_.data() + first_operand, frame,
                       static_cast<uint32_t>(node->inputs.size()),
                       static_cast<uint32_t>(node->output_ports.size()), dying_count, owned_inputs});
-    if (frame == nullptr) continue;
-    job.Enrol(*frame, /*top_level=*/&owner == &job);
-    const int64_t timeout_ms =
-        kernel.waits ? node->attrs.Get<int64_t>("timeout_ms").value_or(-1) : -1;
-    if (timeout_ms >= 0) frame->timeout_ = std::chrono::duration<double, std::milli>(timeout_ms);
+    if (frame != nullptr) job.Enrol(*frame, /*top_level=*/&owner == &job);
   }
 
   for (size_t i = 0; i < runs_.size(); ++i) {
     RunState& state = runs_[i];
-    state.inbox = &job.inbox();
+    state.inbox = &job.control();
     state.step = this;
     state.run = &schedule.runs[i];
     if (state.run->waits) static_cast<Frame*>(calls_[state.run->begin].frame)->run_ = &state;
@@ -111,7 +115,7 @@ void Step::Execute(RunState& state) {
   }
   if (std::exchange(state.resuming, false)) return StopWaiting(state);
   const Run& run = *state.run;
-  if (run.waits && !job_.failed() && IsLive(run.guards)) return StartWaiting(state);
+  if (run.waits && !job_.verdict().failed() && IsLive(run.guards)) return StartWaiting(state);
   Compute(run);
   Finish(state);
 }
@@ -119,9 +123,12 @@ void Step::Execute(RunState& state) {
 inline void Step::Compute(const Run& run) {
   const Call* next = calls_.data() + run.begin;
   const Call* end = calls_.data() + run.end;
-  if (!job_.failed() && IsLive(run.guards)) {
-    const bool plain = !measure_ && run.accelerator == nullptr;
-    next = plain ? CallEach(next, end) : CallWatchfully(run);
+  if (!job_.verdict().failed() && IsLive(run.guards)) {
+    if (measure_ || run.accelerator != nullptr) {
+      next = CallWatchfully(run);
+    } else {
+      next = job_.tracer().on() ? TraceEach(next, end) : CallEach(next, end);
+    }
   }
   if (next != end) Skip(next, end);
 }
@@ -142,6 +149,17 @@ inline void Step::Compute(const Run& run) {
   return call;
 }
 
+// The same, with a span for each call.
+const Call* Step::TraceEach(const Call* call, const Call* end) {
+  const Tracer& tracer = job_.tracer();
+  for (int64_t time = tracer.Now(); call != end; ++call) {
+    const bool failed = CallEach(call, call + 1) == call;
+    time = tracer.Computed(NodeOf(*call), time, failed);
+    if (failed) break;
+  }
+  return call;
+}
+
 // The same for a run that is on an accelerator, or is being measured, as all long ones always are.
 // It looks up from the work every so often to see whether the job should stop.
 const Call* Step::CallWatchfully(const Run& run) {
@@ -155,13 +173,15 @@ const Call* Step::CallWatchfully(const Run& run) {
       nanoseconds < 0 ? 1 : 1 + ((end - next) * kExpensiveNanoseconds / (nanoseconds + 1));
 
   if (run.accelerator != nullptr) run.accelerator->BeginRun();
-  while (next != end && !job_.ShouldStopComputing()) {
-    next = CallEach(next, next + std::min(stride, end - next));
+  while (next != end && !job_.lookout().ShouldStopComputing()) {
+    const Call* pause = next + std::min(stride, end - next);
+    next = job_.tracer().on() ? TraceEach(next, pause) : CallEach(next, pause);
   }
   if (run.accelerator == nullptr) return next;
   if (const absl::Status status = run.accelerator->EndRun(); !status.ok()) {
-    job_.Fail(InContext(run.accelerator->name(), status));
+    job_.verdict().Fail(InContext(run.accelerator->name(), status));
   }
+  if (job_.tracer().on() && run.begin != run.end) job_.tracer().Submitted(NodeOf(end[-1]));
   return next;
 }
 
@@ -178,7 +198,9 @@ void Step::StartWaiting(RunState& state) {
   frame.met_.store(false, std::memory_order_relaxed);
   frame.wait.client = &job_.client();
   if (frame.timeout_) frame.wait.deadline = DeadlineAfter(*frame.timeout_);
-  job_.OnWaitStart(frame);
+  if (frame.wait.deadline != kNever) ++job_.control().timed_waits;
+  if (frame.node.effect >= kTakes) job_.lookout().Commit();
+  const int64_t begin = job_.tracer().on() ? job_.tracer().Now() : 0;
   {
     const Stopwatch stopwatch(*state.run, measure_);
     absl::Status status;
@@ -190,10 +212,12 @@ void Step::StartWaiting(RunState& state) {
     if (!status.ok() && !frame.met_.load(std::memory_order_acquire))
       frame.Finish(std::move(status));
   }
+  if (job_.tracer().on()) job_.tracer().BeganToWait(frame.node, begin);
   if (frame.Meet()) StopWaiting(state);  // Otherwise it has parked, and this thread moves on.
 }
 
 void Step::Frame::Finish(absl::Status status) {
+  if (job.tracer().on()) job.tracer().WaitEnded(node, !status.ok());
   status_ = std::move(status);
   if (!Meet()) return;
   run_->resuming = true;
@@ -203,7 +227,7 @@ void Step::Frame::Finish(absl::Status status) {
 void Step::StopWaiting(RunState& state) {
   const Call& call = calls_[state.run->begin];
   auto& frame = static_cast<Frame&>(*call.frame);
-  job_.OnWaitEnd(frame);
+  if (frame.wait.deadline != kNever) --job_.control().timed_waits;
   if (frame.status_.ok()) {
     frame.took = true;
     DropDying(call);
@@ -240,9 +264,12 @@ void Step::Finish(RunState& state) {
   owner_.OnStepEnd();
 }
 
+const PlanNode& Step::NodeOf(const Call& call) const {
+  return *schedule_.instructions[&call - calls_.data()].node;
+}
+
 void Step::Fail(const Call& call, const absl::Status& error, bool while_waiting) {
-  const PlanNode& node = *schedule_.instructions[&call - calls_.data()].node;
-  job_.Fail(InContext(node.Title(), error), while_waiting);
+  job_.verdict().Fail(InContext(NodeOf(call).Title(), error), while_waiting);
 }
 
 }  // namespace millstream::executor

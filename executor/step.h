@@ -62,11 +62,13 @@ class Step {
   void Compute(const Run& run);
   const Call* CallWatchfully(const Run& run);
   const Call* CallEach(const Call* call, const Call* end);
+  const Call* TraceEach(const Call* call, const Call* end);
   void Skip(const Call* call, const Call* end);
   void StartWaiting(RunState& state);
   void StopWaiting(RunState& state);
   void Finish(RunState& state);
   void MakeReady(RunState& state);
+  const PlanNode& NodeOf(const Call& call) const;
   void Fail(const Call& call, const absl::Status& error, bool while_waiting = false);
 
   const Schedule& schedule_;
@@ -86,7 +88,7 @@ class Step {
 
 class Step::Frame final : public CallFrame {
  public:
-  Frame(Job& job, const PlanNode& node) : job(job), node(node) {}
+  Frame(Job& job, const PlanNode& node);
 
   void Finish(absl::Status status) override;
 
@@ -104,6 +106,7 @@ class Step::Frame final : public CallFrame {
     return met_.load(std::memory_order_acquire) || met_.exchange(true, std::memory_order_acq_rel);
   }
 
+  const std::string title_;
   RunState* run_ = nullptr;
   std::optional<std::chrono::duration<double>> timeout_;
   absl::Status status_;

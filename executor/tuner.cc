@@ -35,21 +35,22 @@ int64_t Overlap(const Schedule& schedule) {
 }  // namespace
 
 // An accelerator's runs stay whole, so that it can replay them.
-Tuner::Tuner(const Program& program, bool may_use_threads)
+Tuner::Tuner(const Program& program, Schedule::Grain grain, bool may_use_threads)
     : program_(program),
       may_go_fine_(
-          may_use_threads &&
+          grain == Schedule::kCoarse && may_use_threads &&
           std::ranges::none_of(program.nodes, [](const auto& n) { return n->accelerator; })),
-      coarse_(program, Schedule::kCoarse) {}
+      usual_(program, grain) {}
 
 void Tuner::Review(const Schedule& schedule) {
+  if (schedule.grain == Schedule::kSingle) return;
   int64_t total = 0;
   for (const Run& run : schedule.runs) total += CostOf(run);
   const auto runs = static_cast<int64_t>(schedule.runs.size());
   const bool watchful = total > std::min(runs * kNegligibleToMeasure, kAlwaysWatched);
   if (watchful != watchful_.load(std::memory_order_relaxed)) watchful_ = watchful;
 
-  if (&schedule != &coarse_) {
+  if (schedule.grain == Schedule::kFine) {
     if (Overlap(schedule) < std::max(2 * kWorthAThread, total / 10)) use_fine_ = false;
   } else if (total < tried_fine_at_.load(std::memory_order_relaxed)) {
     tried_fine_at_ = total;

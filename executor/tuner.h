@@ -14,17 +14,16 @@ class Tuner {
  public:
   struct Choice {
     const Schedule* schedule;
-    Schedule::Grain grain;
     bool measure;
   };
 
-  Tuner(const Program& program, bool may_use_threads);
+  // With a `grain` other than kCoarse there is no choice.
+  Tuner(const Program& program, Schedule::Grain grain, bool may_use_threads);
 
   // For a job's call of that number.
   Choice Choose(uint32_t call) const {
     const bool measure = call % kSamplingPeriod == 0 || watchful_.load(std::memory_order_relaxed);
-    if (use_fine_.load(std::memory_order_acquire)) return {&*fine_, Schedule::kFine, measure};
-    return {&coarse_, Schedule::kCoarse, measure};
+    return {use_fine_.load(std::memory_order_acquire) ? &*fine_ : &usual_, measure};
   }
 
   // Call it after each step that was measured.
@@ -38,7 +37,7 @@ class Tuner {
 
   const Program& program_;
   const bool may_go_fine_;
-  const Schedule coarse_;
+  const Schedule usual_;
   std::once_flag fine_made_;
   std::optional<Schedule> fine_;
   std::atomic<bool> use_fine_ = false;

@@ -2,6 +2,7 @@
 
 #include "millstream/core/blocking.h"
 #include "millstream/resources/barrier_table.h"
+#include "millstream/resources/snapshot.h"
 
 namespace millstream {
 
@@ -213,6 +214,13 @@ std::string Barrier::State() const {
   return Text(table_->ready(), " ready, ", table_->incomplete(), " incomplete",
               options_.capacity >= 0 ? Text(", capacity ", options_.capacity) : "",
               closed() ? ", closed" : "");
+}
+
+void Barrier::Depict(Snapshot& snapshot) const {
+  snapshot.size = table_->ready() + table_->incomplete();
+  snapshot.capacity = options_.capacity;
+  snapshot.closed = closed();
+  table_->Depict(snapshot);
 }
 
 bool Barrier::Discard(Guard& guard) {

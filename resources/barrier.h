@@ -80,6 +80,7 @@ class Barrier final : public TupleStore {
   void Shut(Guard& guard) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void ServeWaiters(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   std::string State() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   const BarrierOptions options_;

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "millstream/resources/snapshot.h"
+
 namespace millstream {
 namespace {
 
@@ -198,6 +200,23 @@ void BarrierTable::PutBack(BarrierBatch& batch, std::span<const uint64_t> sequen
   }
   for (size_t i = 0; i < width(); ++i) MoveRows(i, values[i], kIntoSlab);
   chosen_.clear();
+}
+
+void BarrierTable::Depict(Snapshot& snapshot) const {
+  constexpr size_t kMost = Snapshot::kMostItems;
+  absl::InlinedVector<const Slot*, kMost> shown;
+  const size_t most_ready = kMost - std::min(incomplete_.size(), kMost / 2);
+  for (const Ready& ready : std::span(ready_).first(std::min(ready_.size(), most_ready))) {
+    shown.push_back(&slots_[ready.slot]);
+  }
+  for (const SlotId slot : incomplete_) {
+    if (shown.size() == kMost) break;
+    shown.push_back(&slots_[slot]);
+  }
+  std::ranges::sort(shown, {}, &Slot::sequence);
+  for (const Slot* slot : shown) {
+    snapshot.items.emplace_back(slot->key).missing = width() - slot->present;
+  }
 }
 
 Tuple BarrierTable::RemoveIncomplete() {

@@ -53,6 +53,9 @@ class BarrierTable {
   // Returns their values, for dropping.
   Tuple RemoveIncomplete();
 
+  // Adds a few keys, ready and incomplete, oldest first.
+  void Depict(Snapshot& snapshot) const;
+
  private:
   using SlotId = uint32_t;
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "millstream/core/lock.h"
@@ -23,6 +24,15 @@ class Client : public std::enable_shared_from_this<Client> {
     uint64_t step = 0;
     bool operator==(const Id&) const = default;
   };
+
+  explicit Client(std::string title = "a step") : title_(std::move(title)) {}
+
+  // 'a step to fetch "y"'
+  const std::string& title() const { return title_; }
+
+  // The current step's number in a trace, or zero.
+  uint32_t number() const { return number_.load(std::memory_order_relaxed); }
+  void set_number(uint32_t number) { number_.store(number, std::memory_order_relaxed); }
 
   // Starts a step. Requires: nothing of the previous step is parked.
   void Begin() {
@@ -68,6 +78,8 @@ class Client : public std::enable_shared_from_this<Client> {
   std::vector<Edge> FindDeadlock();
   bool AddEdges(uint64_t step, std::vector<Edge>& edges);
 
+  const std::string title_;
+  std::atomic<uint32_t> number_ = 0;
   std::atomic<uint64_t> step_ = 0;
   std::atomic<int> running_ = 1;  // A step begins and ends with one strand.
   std::atomic<bool> took_lock_ = false;

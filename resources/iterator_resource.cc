@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "millstream/resources/snapshot.h"
 #include "millstream/resources/tuple_store.h"
 
 namespace millstream {
@@ -225,7 +226,7 @@ std::shared_ptr<IteratorResource::Pass> IteratorResource::Claim(Errand& errand) 
 }
 
 void IteratorResource::Poll(Pass& pass, Errand& errand) {
-  const Clock::time_point start = Clock::now();
+  const Clock::time_point start = pass.Now();
   pass.BeginSlice(start, /*on_readers_thread=*/errand.about_to_take != nullptr);
   std::unique_ptr<Fetched> fetched;
   Pulled pulled = Pulled::kPending;
@@ -239,7 +240,7 @@ void IteratorResource::Poll(Pass& pass, Errand& errand) {
   Device* const device = devices_[pass.ShardOf(pass.fetched)].get();
   if (pulled.ready() && device != nullptr && !device->is_host()) fetched->UploadTo(*device);
   if (pulled.ended()) pass.root = nullptr;  // Closes files, and frees what was buffered.
-  const Clock::duration elapsed = Clock::now() - start;
+  const Clock::duration elapsed = pass.Now() - start;
   errand.spent += elapsed;
   pass.busy += elapsed;
 
@@ -294,6 +295,24 @@ std::string IteratorResource::State() const {
     return Text(state, ", stalled until shard ", turn, " is read");
   }
   return state;
+}
+
+void IteratorResource::Depict(Snapshot& snapshot) const {
+  snapshot.shards = static_cast<int>(devices_.size());
+  if (!pass_) return;
+  snapshot.capacity = static_cast<int64_t>(pass_->buffer_size);
+  snapshot.closed = pass_->ended;
+  const size_t most_each = std::max<size_t>(Snapshot::kMostItems / devices_.size(), 1);
+  for (uint16_t shard = 0; const Pass::Buffer& buffer : pass_->buffers) {
+    snapshot.size += std::ssize(buffer);
+    for (size_t i = 0; i < std::min(buffer.size(), most_each) && snapshot.has_room(); ++i) {
+      const Fetched& fetched = *buffer[i];
+      snapshot.items
+          .emplace_back(fetched.error.ok() ? Glimpse::OfFirst(fetched.on_host) : Glimpse("error"))
+          .shard = shard;
+    }
+    ++shard;
+  }
 }
 
 bool IteratorResource::Discard(Guard& guard) {

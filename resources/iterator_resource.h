@@ -64,6 +64,7 @@ class IteratorResource : public Resource {
 
   void ServeWaiters(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   std::string State() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   const ElementSpec spec_;
@@ -72,7 +73,7 @@ class IteratorResource : public Resource {
   std::shared_ptr<Pass> pass_ ABSL_GUARDED_BY(lock_);
   int64_t incarnation_ ABSL_GUARDED_BY(lock_) = 0;
   bool posted_ ABSL_GUARDED_BY(lock_) = false;  // Whether a PostedErrand has yet to start.
-  WaitList gets_{*this, "for an element of"};   // Keyed by shard.
+  WaitList gets_{*this, "for an element of", "shard"};
 };
 
 }  // namespace millstream

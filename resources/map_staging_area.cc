@@ -1,6 +1,7 @@
 #include "millstream/resources/map_staging_area.h"
 
 #include "millstream/core/blocking.h"
+#include "millstream/resources/snapshot.h"
 
 namespace millstream {
 namespace {
@@ -239,6 +240,19 @@ void MapStagingArea::ServeAll(Guard& guard) {
 std::string MapStagingArea::State() const {
   return Text(Usage(complete_.size() + incomplete_.size()), ", ", incomplete_.size(),
               " incomplete");
+}
+
+void MapStagingArea::Depict(Snapshot& snapshot) const {
+  snapshot.size = std::ssize(complete_) + std::ssize(incomplete_);
+  snapshot.capacity = limits_.capacity;
+  snapshot.closed = closed();
+  for (const Map* map : {&complete_, &incomplete_}) {
+    for (const auto& [key, values] : *map) {
+      if (!snapshot.has_room()) return;
+      snapshot.items.emplace_back(key).missing =
+          map == &complete_ ? 0 : std::ranges::count(values, false, &Tensor::has_value);
+    }
+  }
 }
 
 bool MapStagingArea::Discard(Guard& guard) {

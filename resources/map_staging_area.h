@@ -80,14 +80,15 @@ class MapStagingArea : public StagingBase {
   void ServeWaiters(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void ServeAll(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   std::string State() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   Map complete_ ABSL_GUARDED_BY(lock_);
   Map incomplete_ ABSL_GUARDED_BY(lock_);
   std::vector<int64_t> unannounced_ ABSL_GUARDED_BY(lock_);  // Completed while gets were waiting.
   Admissions admissions_{*this, "to put into"};
-  WaitList peeks_{*this, "to peek into"};      // By key.
-  WaitList takes_{*this, "to take from"};      // By key.
+  WaitList peeks_{*this, "to peek into", "key"};
+  WaitList takes_{*this, "to take from", "key"};
   WaitList any_takes_{*this, "to take from"};  // By ticket.
 };
 

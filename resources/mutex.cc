@@ -1,6 +1,7 @@
 #include "millstream/resources/mutex.h"
 
 #include "millstream/core/blocking.h"
+#include "millstream/resources/snapshot.h"
 
 namespace millstream {
 
@@ -75,7 +76,15 @@ void Mutex::ServeWaiters(Guard& guard) {
 }
 
 std::string Mutex::State() const {
-  return held_ ? Text("held, ", lockers_.size(), " waiting") : "free";
+  if (!held_) return "free";
+  return Text("held", holder_.client != nullptr ? " by " + holder_.client->title() : "", ", ",
+              lockers_.size(), " waiting");
+}
+
+void Mutex::Depict(Snapshot& snapshot) const {
+  snapshot.size = held_ ? 1 : 0;
+  snapshot.capacity = 1;
+  if (holder_.client != nullptr) snapshot.holder = holder_.client->number();
 }
 
 bool Mutex::Discard(Guard& /*guard*/) { return !held_; }

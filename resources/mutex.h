@@ -62,6 +62,7 @@ class Mutex final : public Resource {
 
   void ServeWaiters(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   std::string State() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   bool held_ ABSL_GUARDED_BY(lock_) = false;

@@ -3,6 +3,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "millstream/core/blocking.h"
+#include "millstream/resources/snapshot.h"
 
 namespace millstream {
 namespace {
@@ -285,6 +286,13 @@ void Queue::ServeWaiters(Guard& guard) {
 std::string Queue::State() const {
   return Text(contents_.size(), options_.capacity >= 0 ? Text(" of ", options_.capacity) : "",
               " elements", closed() ? ", closed" : "");
+}
+
+void Queue::Depict(Snapshot& snapshot) const {
+  snapshot.size = contents_.size();
+  snapshot.capacity = options_.capacity;
+  snapshot.closed = closed();
+  contents_.Depict(snapshot);
 }
 
 bool Queue::Discard(Guard& guard) {

@@ -91,6 +91,7 @@ class Queue final : public TupleStore {
 
   void ServeWaiters(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   std::string State() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   const QueueOptions options_;

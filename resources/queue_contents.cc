@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "millstream/resources/snapshot.h"
+
 namespace millstream {
 namespace {
 
@@ -104,6 +106,17 @@ void QueueContents::Remove(int64_t count, QueueRuns& removed) {
     }
     count -= removed.back().count;
     size_ -= removed.back().count;
+  }
+}
+
+void QueueContents::Depict(Snapshot& snapshot) const {
+  for (const QueueRun& run : runs_) {
+    for (int64_t i = 0; i < run.count; ++i) {
+      if (!snapshot.has_room()) return;
+      snapshot.items.push_back(run.first_row == QueueRun::kNotABatch
+                                   ? Glimpse::OfFirst(run.tensors)
+                                   : Glimpse(run.tensors[0], run.first_row + i));
+    }
   }
 }
 

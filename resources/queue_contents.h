@@ -53,6 +53,9 @@ class QueueContents {
 
   BlockDeque<QueueRun> RemoveAll();
 
+  // Adds the first few elements.
+  void Depict(Snapshot& snapshot) const;
+
  private:
   const QueueKind kind_;
   std::optional<PhiloxReader> random_;

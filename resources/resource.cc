@@ -4,7 +4,8 @@
 
 namespace millstream {
 
-WaitList::WaitList(Resource& owner, std::string_view purpose) : purpose_(purpose) {
+WaitList::WaitList(Resource& owner, std::string_view purpose, std::string_view key_name)
+    : purpose_(purpose), key_name_(key_name) {
   owner.lists_.push_back(this);
 }
 
@@ -26,24 +27,16 @@ void Waiter::Release() {
 }
 
 Resource::Guard::~Guard() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  if (resource_.parked_ > 0) resource_.ServeWaiters(*this);
+  resource_.Publish();
+  if (const size_t parked = resource_.parked_; parked > 0) {
+    resource_.ServeWaiters(*this);
+    if (resource_.parked_ != parked) resource_.Publish();
+  }
   resource_.lock_.unlock();
   for (Task& task : deferred_) std::move(task)();
 }
 
 Resource::~Resource() = default;
-
-std::string Resource::Title() const {
-  if (device_ == nullptr && name_.name.empty()) return Text("the ", kind_);
-  const bool default_container = name_.container == ResourceName::kDefaultContainer;
-  return Text(kind_, " ",
-              Quoted(default_container ? name_.name : name_.container + "/" + name_.name));
-}
-
-std::string Resource::Describe() const {
-  const LockGuard guard(lock_);
-  return Text(Title(), " (", destroyed() ? "destroyed" : State(), ")");
-}
 
 absl::Status Resource::Gone() const { return NotFound(Title(), " has been destroyed"); }
 
@@ -65,6 +58,7 @@ void Resource::Park(Waiter& waiter, WaitList::Place place, const Wait& wait) {
   waiter.ticket_ = {place.key, ++arrivals_};
   waiter.demand_ = place.demand;
   waiter.client_ = wait.client;
+  waiter.who_ = wait.who;
   place.list.waiters_.emplace(waiter.ticket_, &waiter);
   ++parked_;
   if (wait.client != nullptr) wait.client->Parked(*this);
@@ -90,7 +84,7 @@ void Resource::Interrupt(Waiter& waiter, absl::StatusCode code) {
   const int64_t key = waiter.ticket_.first;
   WaitList& list = *waiter.list_;
   waiter.Fail({code, Text(code == absl::StatusCode::kCancelled ? "was" : "timed out", " waiting ",
-                          list.purpose_, " ", Title(), " (", State(), ")", waiter.Progress())});
+                          Reason(waiter))});
   Unpark(guard, waiter);
   Serve(guard, list, key, key);  // The next in line may want less.
 }

@@ -16,6 +16,9 @@
 namespace millstream {
 
 class Device;
+class ResourceObserver;
+struct Snapshot;
+struct WaitReport;
 
 // Where a resource stands in its manager. Resources of different kinds may share one.
 struct ResourceName {
@@ -44,6 +47,9 @@ class Resource : public std::enable_shared_from_this<Resource> {
   // 'queue "input"', and the same with its state: 'queue "input" (2 of 8 elements)'.
   std::string Title() const;
   std::string Describe() const ABSL_LOCKS_EXCLUDED(lock_);
+
+  // Adds the parked calls to `report`, until it has `most` entries.
+  void ReportWaits(WaitReport& report, size_t most) const ABSL_LOCKS_EXCLUDED(lock_);
 
   // Ends every wait with CANCELLED and drops the contents. Later calls are NOT_FOUND.
   void Destroy() ABSL_LOCKS_EXCLUDED(lock_);
@@ -109,6 +115,13 @@ class Resource : public std::enable_shared_from_this<Resource> {
   void EndWaits(Guard& guard, WaitList& list, const absl::Status& error,
                 const Client* client = nullptr) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
+  // Shows the present state to a trace, if one is being recorded. A Guard does this by itself.
+  void Publish() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+    if (observer_ != nullptr) [[unlikely]] {
+      SendSnapshot();
+    }
+  }
+
   // NOT_FOUND, for a call on a destroyed resource.
   absl::Status Gone() const;
 
@@ -130,6 +143,9 @@ class Resource : public std::enable_shared_from_this<Resource> {
   // A few words for messages: "2 of 8 elements, closed".
   virtual std::string State() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) = 0;
 
+  // What a trace should show. Not called once the resource is destroyed.
+  virtual void Depict(Snapshot& /*snapshot*/) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {}
+
   // Gives the contents to Guard::DropLater(). Returns false to outlive the Destroy() for now.
   virtual bool Discard(Guard& guard) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) = 0;
 
@@ -139,12 +155,18 @@ class Resource : public std::enable_shared_from_this<Resource> {
   void Interrupt(Waiter& waiter, absl::StatusCode code) ABSL_LOCKS_EXCLUDED(lock_);
   bool Retry(Guard& guard, Waiter& waiter) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void Unpark(Guard& guard, Waiter& waiter) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  std::string Reason(const Waiter& waiter) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+
+  void SetObserver(std::shared_ptr<ResourceObserver> observer) ABSL_LOCKS_EXCLUDED(lock_);
+  void SendSnapshot() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   size_t parked_ ABSL_GUARDED_BY(lock_) = 0;
   uint64_t arrivals_ ABSL_GUARDED_BY(lock_) = 0;
   alignas(kCacheLine) const std::string_view kind_;
   std::shared_ptr<Device> device_;
   std::atomic<bool> destroyed_ = false;
+  uint32_t observed_as_ ABSL_GUARDED_BY(lock_) = 0;
+  std::shared_ptr<ResourceObserver> observer_ ABSL_GUARDED_BY(lock_);
   ResourceName name_;
   absl::InlinedVector<WaitList*, 3> lists_;
 };
@@ -177,6 +199,7 @@ class Waiter : public BlockAllocated {
   WaitList::Ticket ticket_{};
   int64_t demand_ = 0;
   Client* client_ = nullptr;
+  std::string_view who_;
   std::optional<std::stop_callback<OnCancel>> on_cancel_;
   Timer* timer_ = nullptr;
   Timer::Id alarm_;

@@ -38,6 +38,7 @@ ResourceManager::Entry& ResourceManager::Insert(const std::shared_ptr<Resource>&
   Entry& entry = entries_[{name.device, name.container, resource->kind(), name.name}];
   resource->device_ = name.device->shared_from_this();
   resource->name_ = std::move(name);
+  if (observer_ != nullptr) resource->SetObserver(observer_);
   entry = {.resource = resource};
   return entry;
 }
@@ -88,13 +89,22 @@ void ResourceManager::Close() {
   for (const std::shared_ptr<Resource>& resource : List()) resource->Destroy();
 }
 
-std::vector<std::shared_ptr<Resource>> ResourceManager::List() {
+std::vector<std::shared_ptr<Resource>> ResourceManager::List(size_t most) {
   std::vector<std::shared_ptr<Resource>> resources;
   const LockGuard guard(lock_);
   for (const auto& [key, entry] : entries_) {
+    if (resources.size() == most) break;
     if (std::shared_ptr<Resource> resource = entry.Living()) resources.push_back(resource);
   }
   return resources;
+}
+
+void ResourceManager::Observe(const std::shared_ptr<ResourceObserver>& observer) {
+  {
+    const LockGuard guard(lock_);
+    observer_ = observer;
+  }
+  for (const std::shared_ptr<Resource>& resource : List()) resource->SetObserver(observer);
 }
 
 }  // namespace millstream

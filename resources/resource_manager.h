@@ -54,8 +54,11 @@ class ResourceManager {
   // Destroys everything. Later calls are CANCELLED.
   void Close();
 
-  // The living resources, by device, container, kind and name.
-  std::vector<std::shared_ptr<Resource>> List();
+  // The living resources, by device, container, kind and name: the first `most` of them.
+  std::vector<std::shared_ptr<Resource>> List(size_t most = SIZE_MAX);
+
+  // Shows every resource to `observer`, now and at each change, until it is replaced or null.
+  void Observe(const std::shared_ptr<ResourceObserver>& observer);
 
  private:
   using Key = std::tuple<Device*, std::string, std::string_view, std::string>;
@@ -84,6 +87,7 @@ class ResourceManager {
   Lock lock_;
   // An entry whose resource has been destroyed counts as absent, until a sweep removes it.
   std::map<Key, Entry, std::less<>> entries_ ABSL_GUARDED_BY(lock_);
+  std::shared_ptr<ResourceObserver> observer_ ABSL_GUARDED_BY(lock_);
   size_t size_after_sweep_ ABSL_GUARDED_BY(lock_) = 0;
   uint64_t anonymous_count_ ABSL_GUARDED_BY(lock_) = 0;
   bool closed_ ABSL_GUARDED_BY(lock_) = false;

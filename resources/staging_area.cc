@@ -1,6 +1,7 @@
 #include "millstream/resources/staging_area.h"
 
 #include "millstream/core/blocking.h"
+#include "millstream/resources/snapshot.h"
 
 namespace millstream {
 
@@ -156,6 +157,16 @@ void StagingArea::ServeAll(Guard& guard) {
 }
 
 std::string StagingArea::State() const { return Usage(staged_.size()); }
+
+void StagingArea::Depict(Snapshot& snapshot) const {
+  snapshot.size = std::ssize(staged_);
+  snapshot.capacity = limits_.capacity;
+  snapshot.closed = closed();
+  for (const Staged& staged : staged_) {
+    if (!snapshot.has_room()) break;
+    snapshot.items.push_back(Glimpse::OfFirst(staged.values));
+  }
+}
 
 bool StagingArea::Discard(Guard& guard) {
   guard.DropLater(std::exchange(staged_, {}));

@@ -84,13 +84,14 @@ class StagingArea final : public StagingBase {
   void ServeWaiters(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   void ServeAll(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   std::string State() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   BlockDeque<Staged> staged_ ABSL_GUARDED_BY(lock_);
   uint64_t next_sequence_ ABSL_GUARDED_BY(lock_) = 0;
   WaitList puts_{*this, "to put into"};
   WaitList takes_{*this, "to take from"};
-  WaitList peeks_{*this, "to peek into"};  // By index.
+  WaitList peeks_{*this, "to peek into", "index"};
 };
 
 }  // namespace millstream

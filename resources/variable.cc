@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "millstream/resources/snapshot.h"
+
 namespace millstream {
 namespace {
 
@@ -37,6 +39,7 @@ absl::Status Variable::Assign(Tensor value, bool keep_shape) {
   }
   std::swap(value_, stored);  // The old value dies after the lock is released.
   ++changes_;
+  Publish();
   return absl::OkStatus();
 }
 
@@ -49,7 +52,9 @@ absl::Status Variable::Update(Device& device, absl::FunctionRef<absl::Status(Ten
                           : value_.device() == &device);
     if (in_place) {
       ++changes_;
-      return change(value_);
+      absl::Status status = change(value_);
+      Publish();
+      return status;
     }
   }
   Variable* const self = this;
@@ -86,6 +91,7 @@ absl::Status Variable::UpdateAll(Device& device, std::span<Variable* const> vari
     values.push_back(&variable->value_);
   }
   absl::Status status = change({values.data(), values.size()});
+  for (const Variable* variable : variables) variable->Publish();
   locks.clear();
 
   for (Variable* variable : variables) {
@@ -131,6 +137,12 @@ void Variable::MoveTo(Device& device) {
 
 std::string Variable::State() const {
   return value_.has_value() ? ToString(value_) : "uninitialised";
+}
+
+void Variable::Depict(Snapshot& snapshot) const {
+  if (!value_.has_value()) return;
+  snapshot.size = 1;
+  snapshot.items.emplace_back(value_);
 }
 
 bool Variable::Discard(Guard& guard) {

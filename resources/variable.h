@@ -44,6 +44,7 @@ class Variable final : public Resource {
   void MoveTo(Device& device) ABSL_LOCKS_EXCLUDED(lock_);
 
   std::string State() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
+  void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
   Tensor value_ ABSL_GUARDED_BY(lock_);

@@ -31,8 +31,9 @@ class WaitList {
     int64_t demand = 0;  // The resource's to use: how many elements a take wants, say.
   };
 
-  // `purpose` completes "while waiting ... <resource>", as in "to put into".
-  WaitList(Resource& owner, std::string_view purpose);
+  // `purpose` completes "while waiting ... <resource>", as in "to put into". If keys mean something
+  // to users, `key_name` says what, as in "index".
+  WaitList(Resource& owner, std::string_view purpose, std::string_view key_name = {});
 
   size_t size() const { return waiters_.size(); }
   bool empty() const { return waiters_.empty(); }
@@ -55,6 +56,7 @@ class WaitList {
   using Ticket = std::pair<int64_t, uint64_t>;  // Key, then arrival.
 
   const std::string_view purpose_;
+  const std::string_view key_name_;
   std::map<Ticket, Waiter*, std::less<>, BlockAllocator<std::pair<const Ticket, Waiter*>>> waiters_;
 };
 

@@ -114,13 +114,14 @@ class Grouper {
   bool CanJoin(uint32_t position, const Grouping::Group& wanted, bool runs, size_t edges) const {
     const Grouping::Group& group = groups[position];
     if (group.waits || wanted.waits || group.guards != wanted.guards) return false;
+    if (runs && grain_ == Schedule::kSingle && !group.nodes.empty()) return false;
     if (runs && group.accelerator != wanted.accelerator) return false;
     return grain_ == Schedule::kCoarse || outgoing_[position] == edges;  // Fine: not past a fork.
   }
 
   // Leaves out groups that the latest one is known to follow.
   std::vector<uint32_t> WithoutImplied(std::vector<uint32_t> before) const {
-    if (grain_ == Schedule::kFine || before.size() < 2) return before;
+    if (grain_ != Schedule::kCoarse || before.size() < 2) return before;
     const std::vector<uint32_t>& implied = ancestors_[before.back()];
     std::erase_if(before,
                   [&](uint32_t group) { return std::ranges::binary_search(implied, group); });

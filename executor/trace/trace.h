@@ -14,7 +14,7 @@ struct Trace {
 
   // One kind of step, or a function that a dataset calls.
   struct Plan {
-    std::string title;  // Such as 'fetch "y"'.
+    std::string title;  // Such as 'a step to fetch "y"'.
   };
 
   // A node as it was planned. It follows its inputs in `nodes`.

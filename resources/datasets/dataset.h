@@ -74,6 +74,9 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
   // Null if no thread may be used.
   const std::shared_ptr<TaskRunner>& pool() const { return pool_; }
 
+  // The clock for costs and slices.
+  Clock::time_point Now() const { return pool_ ? pool_->Now() : Clock::now(); }
+
   // For calls that iterators make. They belong to the tree, not to whoever asked for an element.
   const Wait& wait() const { return wait_; }
   void Cancel() { cancel_.request_stop(); }
@@ -92,7 +95,7 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
   bool ContinueSlice() {
     if (slice_over()) return false;
     --pulls_left_;
-    if (slice_over() && Clock::now() < slice_end_) pulls_left_ = kPullsPerClockReading;
+    if (slice_over() && Now() < slice_end_) pulls_left_ = kPullsPerClockReading;
     return !slice_over();
   }
   bool slice_over() const { return pulls_left_ == 0; }

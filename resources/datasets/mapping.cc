@@ -68,6 +68,7 @@ class ParallelMapIterator final : public DatasetIterator {
         input_(input.Iterate(context)),
         callee_(std::make_shared<Callee>()),
         options_(options) {
+    callee_->pool = context.pool();
     callee_->closure = function;
     callee_->wait = context.wait();
     if (!context.pool()) {
@@ -81,6 +82,9 @@ class ParallelMapIterator final : public DatasetIterator {
   static constexpr int64_t kCallsPerThread = 2;  // So that none idles while the window moves on.
 
   struct Callee {
+    Clock::time_point Now() const { return pool ? pool->Now() : Clock::now(); }
+
+    std::shared_ptr<TaskRunner> pool;
     Closure closure;
     Wait wait;
     CostEstimate cost;
@@ -90,12 +94,12 @@ class ParallelMapIterator final : public DatasetIterator {
   struct Job {
     void Run() {
       if (claimed.exchange(true) || callee->wait.cancel.stop_requested()) return;
-      const Clock::time_point start = Clock::now();
+      const Clock::time_point start = callee->Now();
       try {
         callee->closure.Call(std::move(arguments), callee->wait, std::move(done));
       } catch (...) {  // NOLINT(bugprone-empty-catch): dropping the Done has reported it.
       }
-      callee->cost.Add(Clock::now() - start);
+      callee->cost.Add(callee->Now() - start);
     }
 
     std::shared_ptr<Callee> callee;

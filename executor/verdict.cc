@@ -1,0 +1,43 @@
+#include "millstream/executor/verdict.h"
+
+namespace millstream::executor {
+
+void Verdict::Fail(const absl::Status& error, bool while_waiting) {
+  {
+    const LockGuard guard(lock_);
+    const bool interrupted = while_waiting && absl::IsCancelled(error) && control_.stopped();
+    if (interrupted) interrupted_.emplace_back(error.message());
+    if (!error_.ok()) return;
+    error_ = interrupted ? control_.stop_reason() : error;
+    // After any other error the same element could fail every retry, and wedge the pipeline.
+    may_undo_ = while_waiting && (absl::IsOutOfRange(error) || absl::IsCancelled(error) ||
+                                  absl::IsDeadlineExceeded(error));
+  }
+  failed_.store(true, std::memory_order_relaxed);
+  control_.Stop(error);
+}
+
+void Verdict::AddTake(Step::Frame& take) {
+  const LockGuard guard(lock_);
+  takes_.push_back(&take);
+}
+
+absl::Status Verdict::UndoAndExplain() {
+  std::string message;
+  absl::StatusCode code{};
+  bool may_undo = false;
+  {
+    const LockGuard guard(lock_);
+    code = error_.code();
+    message = Text(error_.message());
+    for (const std::string& wait : interrupted_) message += "\n  " + wait;
+    may_undo = may_undo_;
+  }
+  for (Step::Frame* take : takes_) {
+    if (!take->took || (may_undo && take->undo && std::move(take->undo)())) continue;
+    message += Text("\n  ", take->node.Title(), ": what it took was not put back");
+  }
+  return {code, message};
+}
+
+}  // namespace millstream::executor
