@@ -65,6 +65,27 @@ void PreparedChain(benchmark::State& state) {
 }
 BENCHMARK(PreparedChain)->ArgNames({"nodes", "floats"})->ArgsProduct({{1, 100}, {1, 16, 256}});
 
+// In float64, so that no nodes are fused. Divide the difference by the number of nodes.
+void TracedChain(benchmark::State& state) {
+  std::vector<Node> nodes = {{"n0", "Cast", {"x"}, {{"DstT", DType::kDouble}}}};
+  for (int64_t i = 1; i < state.range(0); ++i) {
+    nodes.push_back({Text("n", i), "Neg", {nodes.back().name}});
+  }
+  Workload workload(std::move(nodes));
+  if (state.range(1) != 0) workload.session().StartTrace();
+  TimeSteps(state, workload.Prepare(), Tensor::Scalar(1.0F));
+}
+BENCHMARK(TracedChain)->ArgNames({"nodes", "traced"})->ArgsProduct({{1, 1000}, {0, 1}});
+
+// Each step changes a staging area twice, and a trace notes its contents each time.
+void TracedStaging(benchmark::State& state) {
+  const Attrs area = {{"dtypes", std::vector{DType::kFloat}}, {"shared_name", "area"}};
+  Workload workload({{"put", "Stage", {"x"}, area}, {"take", "Unstage", {"^put"}, area}});
+  if (state.range(0) != 0) workload.session().StartTrace();
+  TimeSteps(state, workload.Prepare(), Tensor::Scalar(1.0F));
+}
+BENCHMARK(TracedStaging)->ArgName("traced")->Arg(0)->Arg(1);
+
 void RunByName(benchmark::State& state) {
   Workload workload(Chain(1));
   for ([[maybe_unused]] auto iteration : state) {

@@ -4,9 +4,16 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "millstream/core/fork.h"
 #include "millstream/resources/mutex.h"
 
 namespace millstream {
+namespace {
+
+Lock confirming;
+const bool kFreeInAChild = forking::InEachChild([] { std::construct_at(&confirming); });
+
+}  // namespace
 
 // `waiter`, stalled, waits for `mutex`, which `holder` holds.
 struct Client::Edge {
@@ -78,7 +85,6 @@ void Client::BreakDeadlock() {
   {
     // No lock covers the whole picture. Seeing it twice, with no wait ended in between, proves it.
     // Steps that find one deadlock together confirm it in turn, so only the first one fails.
-    static Lock confirming;
     const LockGuard guard(confirming);
     if (FindDeadlock() != edges) return;
     Enter();

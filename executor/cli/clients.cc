@@ -24,8 +24,6 @@ void Catch(int signal, int flags) {
   sigaction(signal, &action, nullptr);
 }
 
-absl::Status Stuck() { return Aborted("every client is waiting, and nothing can wake one"); }
-
 }  // namespace
 
 absl::Status Both(const absl::Status& first, const absl::Status& second) {
@@ -72,6 +70,7 @@ absl::StatusOr<std::vector<Tensor>> Clients::Run(const Job& job, int64_t steps) 
     absl::Status status = CheckBetweenSteps();
     if (status.ok()) status = job.step.RunInto(job.feeds, results, options);
     if (status.ok()) continue;
+    if (!stuck_.ok()) status = stuck_;  // Its report has this step's waits too.
     if (steps > 1) return InContext(Text("step ", done + 1, " of ", steps), status);
     return job.label.empty() ? status : InContext(job.label, status);
   }
@@ -94,37 +93,56 @@ absl::Status Clients::CheckWhileBlocked() {
   // The counts are not read at one instant, so they must hold twice with no new step between.
   const int running = running_;
   const int64_t steps = session_.CountStalledSteps() >= running ? steps_begun_.load() : -1;
-  if (steps >= 0 && steps == steps_when_stalled_) stuck_ = true;
+  if (steps >= 0 && steps == steps_when_stalled_) {
+    stuck_ = Aborted("every client is waiting, and nothing can wake one:\n", session_.Waits());
+  }
   steps_when_stalled_ = steps;
-  return stuck_ ? Stuck() : absl::OkStatus();
+  return stuck_;
 }
 
 void Clients::StartBackground(Job job) {
   ++running_;
   threads_.emplace_back([this, job = std::move(job)] {
-    RepeatInBackground(job);
-    --running_;
+    const RunOptions options{.cancel = cancel_background_.get_token()};
+    while (GoesOn(job, job.step.RunInto(job.feeds, {}, options))) {
+    }
   });
 }
 
-void Clients::RepeatInBackground(const Job& job) {
-  const RunOptions options{.cancel = cancel_background_.get_token(),
-                           .poll = [this] { return stuck_ ? Aborted("stuck") : absl::OkStatus(); }};
-  absl::Status status;
-  while (status.ok() && !stuck_ && !options.cancel.stop_requested()) {
+void Clients::StartInterleaved(const Job& job) {
+  ++running_;
+  StartNextStep(job);
+}
+
+void Clients::StartNextStep(const Job& job) {
+  job.step.RunAsync(job.feeds, {.cancel = cancel_background_.get_token()},
+                    [this, &job](absl::StatusOr<std::vector<Tensor>>&& outcome) {
+                      if (GoesOn(job, outcome.status())) StartNextStep(job);
+                    });
+}
+
+// Whether a background client should run another step. If not, it has been counted out.
+bool Clients::GoesOn(const Job& job, const absl::Status& last_step) {
+  if (last_step.ok()) {
     steps_begun_.fetch_add(1, std::memory_order_relaxed);
-    status = job.step.RunInto(job.feeds, {}, options);
+    return true;
   }
   // A put into something closed is CANCELLED, and that too is the end of a stream.
-  if (status.ok() || absl::IsOutOfRange(status) || absl::IsCancelled(status)) return;
-  const LockGuard guard(lock_);
-  failures_ = Both(failures_, InContext(job.label, status));
-  if (!stuck_) background_failed_ = true;
+  if (!absl::IsOutOfRange(last_step) && !absl::IsCancelled(last_step)) {
+    const LockGuard guard(lock_);
+    failures_ = Both(failures_, InContext(job.label, last_step));
+    background_failed_ = true;
+  }
+  --running_;
+  return false;
 }
 
 absl::Status Clients::Finish() {
-  if (!stuck_) cancel_background_.request_stop();  // Stuck clients stop in their poll hooks.
+  cancel_background_.request_stop();
   for (std::thread& thread : std::exchange(threads_, {})) thread.join();
+  while (running_ > 1) {
+    if (!session_.Advance()) std::this_thread::yield();  // A GPU may still have work to finish.
+  }
   const LockGuard guard(lock_);
   return failures_;
 }
@@ -132,7 +150,9 @@ absl::Status Clients::Finish() {
 void Clients::AwaitShutdown() {
   const absl::StatusOr<HeartbeatWorker::Response> state = session_.heartbeat().Answer({});
   if (!state.ok() || state->health != HeartbeatWorker::Health::kShuttingDown) return;
-  while (CheckBetweenSteps().ok()) std::this_thread::sleep_for(10ms);
+  while (CheckBetweenSteps().ok()) {
+    if (!session_.Advance()) std::this_thread::sleep_for(10ms);
+  }
 }
 
 void Clients::DieIfSignalled() const {

@@ -1,4 +1,4 @@
-// The clients of `millstream run`: the main loop of steps, and a thread for each --background node.
+// The clients of `millstream run`: the main loop of steps, and one for each --background node.
 #pragma once
 
 #include <atomic>
@@ -48,7 +48,10 @@ class Clients {
   // Repeats the job on a thread of its own, until end of stream or Finish().
   void StartBackground(Job job);
 
-  // Ends the background clients. The result has a line for each one that failed or was stuck.
+  // The same without a thread, under a seeded schedule. `job` must last until Finish().
+  void StartInterleaved(const Job& job);
+
+  // Ends the background clients. The result has a line for each one that failed.
   absl::Status Finish();
 
   // If a heartbeat has requested a shutdown, waits until it is due.
@@ -58,7 +61,8 @@ class Clients {
   void DieIfSignalled() const;
 
  private:
-  void RepeatInBackground(const Job& job);
+  void StartNextStep(const Job& job);
+  bool GoesOn(const Job& job, const absl::Status& last_step);
   absl::Status CheckBetweenSteps();
   absl::Status CheckWhileBlocked();
 
@@ -68,12 +72,12 @@ class Clients {
   ProgressLine progress_;
   int fatal_signal_ = 0;
   int64_t steps_when_stalled_ = -1;
+  absl::Status stuck_;
 
   CancelSource cancel_background_;
   std::vector<std::thread> threads_;
   std::atomic<int> running_ = 1;  // Clients, the main one included.
   std::atomic<int64_t> steps_begun_ = 0;
-  std::atomic<bool> stuck_ = false;
   std::atomic<bool> background_failed_ = false;
   Lock lock_;
   absl::Status failures_ ABSL_GUARDED_BY(lock_);

@@ -26,6 +26,7 @@ struct RunArguments {
   std::optional<std::chrono::duration<double>> timeout;
   std::optional<int> threads;
   std::optional<int> cpu_devices;
+  std::optional<uint64_t> schedule_seed;
   std::string out;
   std::string restore;  // Prefixes of checkpoints.
   std::string save;

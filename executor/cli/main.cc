@@ -78,6 +78,12 @@ void AddRunOptions(CLI::App& run, RunArguments& arguments) {
   AddCount(run, "--threads", arguments.threads, 0, "The most pool threads (default: cores - 1)");
   AddCount(run, "--cpu-devices", arguments.cpu_devices, 1,
            "How many CPU devices (default: as the graph needs)");
+  run.add_option_function<uint64_t>(
+         "--schedule-seed", [&](uint64_t seed) { arguments.schedule_seed = seed; },
+         "Run all clients on one thread, in a repeatable order")
+      ->type_name("N")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->excludes("--threads");
   run.add_option("--out", arguments.out, "Write the results there as 0.npy, 1.npy, ...")
       ->type_name("DIR");
   run.add_option("--restore", arguments.restore,

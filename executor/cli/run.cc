@@ -80,7 +80,9 @@ absl::StatusOr<std::vector<Tensor>> RunJobs(Session& session, Clients& clients, 
                                             const RunArguments& arguments) {
   for (const Job& job : jobs.init) MILLSTREAM_RETURN_IF_ERROR(clients.Run(job, 1).status());
   if (!arguments.restore.empty()) MILLSTREAM_RETURN_IF_ERROR(session.Restore(arguments.restore));
-  for (const Job& job : jobs.background) clients.StartBackground(job);
+  for (const Job& job : jobs.background) {
+    arguments.schedule_seed ? clients.StartInterleaved(job) : clients.StartBackground(job);
+  }
   absl::StatusOr<std::vector<Tensor>> results = clients.Run(jobs.main, arguments.steps);
   const absl::Status background = clients.Finish();
   // A cancelled main step is the effect of a background failure, so the cause goes first.
@@ -134,6 +136,7 @@ absl::StatusOr<int> TryRun(const RunArguments& arguments) {
   const SessionOptions options{
       .cpu_devices = arguments.cpu_devices.value_or(CountCpuDevices(model.graph)),
       .threads = arguments.threads,
+      .schedule_seed = arguments.schedule_seed,
       .on_shutdown = [&](int exit_code) { shutdown_code = exit_code; }};
   MILLSTREAM_ASSIGN_OR_RETURN(const auto session, Session::Load(std::move(model), options));
   const absl::StatusOr<Jobs> jobs = PrepareJobs(*session, request, arguments);

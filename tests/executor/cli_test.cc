@@ -182,9 +182,21 @@ TEST_F(CliTest, BackgroundClientsFeedTheStepsAndEndWithThem) {
                     {"FAILED_PRECONDITION: --background add"}));
 }
 
+TEST_F(CliTest, AScheduleSeedMakesARaceRepeat) {
+  const auto total = [&](const std::string& seed) {
+    const Outcome outcome = Run({"--feed", "n=0", "--init", "set", "--background", "add", "--steps",
+                                 "200", "--fetch", "read", "--schedule-seed", seed});
+    EXPECT_TRUE(Ended(outcome, 0, {"read: int32"}));
+    return outcome.out;
+  };
+  EXPECT_EQ(total("1"), total("1"));
+  EXPECT_NE(total("1"), total("2"));
+  EXPECT_EQ(Run({"--fetch", "seven", "--schedule-seed", "-1"}).exit_code, 2);
+}
+
 TEST_F(CliTest, ReportsWhoWaitsForWhatWhenAllAreStuck) {
-  for (const char* threads : {"0", "1"}) {
-    EXPECT_TRUE(Ended(Run({"--background", "put_b", "--fetch", "get_a", "--threads", threads}), 1,
+  for (const char* option : {"--threads=0", "--threads=1", "--schedule-seed=1"}) {
+    EXPECT_TRUE(Ended(Run({"--background", "put_b", "--fetch", "get_a", option}), 1,
                       {"every client is waiting", "\"get_a\"", "\"a\"", "\"put_b\"", "\"b\""}));
   }
   EXPECT_TRUE(
