@@ -15,7 +15,7 @@ absl::StatusOr<Graph> ParseGraph(std::string_view bytes) try {
                            "SavedModel from where it was made, or convert it with onnx2tf");
   }
   google::protobuf::Arena arena;
-  auto& graph_def = *google::protobuf::Arena::CreateMessage<proto::GraphDef>(&arena);
+  auto& graph_def = *proto::GraphDef::default_instance().New(&arena);
   MILLSTREAM_RETURN_IF_ERROR(formats::ParseMessage(bytes, "GraphDef", graph_def));
   return formats::ImportGraph(graph_def);
 } catch (...) {

@@ -64,7 +64,11 @@ class OwnTypes final : public protobuf::TextFormat::Finder {
 
 class FirstError final : public protobuf::io::ErrorCollector {
  public:
-  void AddError(int line, protobuf::io::ColumnNumber column, const std::string& message) override {
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, absl::string_view message) override {
+#else
+  void AddError(int line, int column, const std::string& message) override {
+#endif
     status.Update(InvalidArgument("line ", line + 1, ", column ", column + 1, ": ", message));
   }
 

@@ -142,7 +142,7 @@ void AddRestore(const proto::SaverDef& saver, const Path& folder, Model& model) 
 absl::StatusOr<Model> ParseSavedModel(std::string_view bytes, const Path& folder,
                                       const Tags& tags) {
   google::protobuf::Arena arena;
-  auto& file = *google::protobuf::Arena::CreateMessage<proto::SavedModel>(&arena);
+  auto& file = *proto::SavedModel::default_instance().New(&arena);
   MILLSTREAM_RETURN_IF_ERROR(formats::ParseMessage(bytes, "SavedModel", file));
 
   Model model;
