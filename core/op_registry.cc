@@ -12,7 +12,8 @@ OpDef& OpRegistry::Define(Effect effect, std::string_view schema) {
 
 const OpDef* OpRegistry::Find(std::string_view name) const {
   const auto entry = ops_.find(name);
-  return entry == ops_.end() ? nullptr : &entry->second;
+  if (entry != ops_.end()) return &entry->second;
+  return fallback_ != nullptr ? fallback_(name) : nullptr;
 }
 
 }  // namespace millstream

@@ -46,6 +46,12 @@ struct OpDef {
 //   ops.Define(kPure, "Scale(x: float32, factor=2.0) -> y: float32").Cpu(Scale);
 class OpRegistry {
  public:
+  using Fallback = const OpDef* (*)(std::string_view name);
+
+  OpRegistry() = default;
+  // Find() asks `fallback` for the ops that are not defined here.
+  explicit OpRegistry(Fallback fallback) : fallback_(fallback) {}
+
   // See OpSchema for the notation. Replaces an op of the same name. A schema that cannot be read
   // fails the steps that use the op.
   OpDef& Define(Effect effect, std::string_view schema);
@@ -58,6 +64,7 @@ class OpRegistry {
 
  private:
   std::map<std::string, OpDef, std::less<>> ops_;
+  Fallback fallback_ = nullptr;
 };
 
 }  // namespace millstream

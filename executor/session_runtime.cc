@@ -46,7 +46,9 @@ HeartbeatWorker::Options SessionRuntime::HeartbeatOptions(const SessionOptions& 
               }};
 }
 
-const OpRegistry& SessionRuntime::ops() const { return custom_ops_ ? *custom_ops_ : StandardOps(); }
+const OpRegistry& SessionRuntime::ops() const {
+  return custom_ops_ ? *custom_ops_ : millstream::ops::StandardOpsOnDemand();
+}
 
 std::shared_ptr<JobControl> SessionRuntime::NewJobControl(std::string title, bool is_function) {
   auto control = std::make_shared<JobControl>(pool_, interleaver_, std::move(title), is_function);

@@ -1,79 +1,103 @@
 #include "millstream/ops/standard_ops.h"
 
-#include <mutex>
+#include <array>
 
+#include "millstream/core/fork.h"
 #include "millstream/ops/families.h"
 
 namespace millstream {
 namespace {
 
-OpRegistry RegisterAll() {
-  OpRegistry registry;
+// Searched in this order, so what most graphs use comes first.
+constexpr auto kFamilies = std::to_array<void (*)(OpRegistry&)>({
+    // Graph structure and variables.
+    ops::RegisterGraphOps,
+    ops::RegisterControlFlowOps,
+    ops::RegisterVariableOps,
 
-  // Graph structure.
-  ops::RegisterGraphOps(registry);
-  ops::RegisterControlFlowOps(registry);
+    // Arrays and arithmetic.
+    ops::RegisterElementwiseOps,
+    ops::RegisterCastOps,
+    ops::RegisterSelectOps,
+    ops::RegisterReductionOps,
+    ops::RegisterAxisOps,
+    ops::RegisterBiasOps,
+    ops::RegisterSoftmaxOps,
+    ops::RegisterUpdateOps,
+    ops::RegisterShapeOps,
+    ops::RegisterJoinOps,
+    ops::RegisterSliceOps,
+    ops::RegisterPadOps,
+    ops::RegisterRearrangeOps,
+    ops::RegisterFillOps,
+    ops::RegisterRandomOps,
+    ops::RegisterGatherOps,
 
-  // Containers of elements.
-  ops::RegisterBarrierOps(registry);
-  ops::RegisterQueueOps(registry);
-  ops::RegisterStagingOps(registry);
-  ops::RegisterTensorArrayOps(registry);
-  ops::RegisterTensorListOps(registry);
+    // Neural networks.
+    ops::RegisterProductOps,
+    ops::RegisterConvolutionOps,
+    ops::RegisterPoolingOps,
+    ops::RegisterBatchNormOps,
+    ops::RegisterEinsumOps,
+    ops::RegisterBandOps,
 
-  // Other resources.
-  ops::RegisterMutexOps(registry);
-  ops::RegisterVariableOps(registry);
-  ops::RegisterCheckpointOps(registry);
-  ops::RegisterHeartbeatOps(registry);
-  ops::RegisterDatasetOps(registry);
-  ops::RegisterIteratorOps(registry);
-  ops::RegisterRemoteCallOp(registry);
+    // Containers of elements.
+    ops::RegisterBarrierOps,
+    ops::RegisterQueueOps,
+    ops::RegisterStagingOps,
+    ops::RegisterTensorArrayOps,
+    ops::RegisterTensorListOps,
 
-  // Arrays and arithmetic.
-  ops::RegisterElementwiseOps(registry);
-  ops::RegisterCastOps(registry);
-  ops::RegisterSelectOps(registry);
-  ops::RegisterComplexOps(registry);
-  ops::RegisterReductionOps(registry);
-  ops::RegisterAxisOps(registry);
-  ops::RegisterBiasOps(registry);
-  ops::RegisterSoftmaxOps(registry);
-  ops::RegisterUpdateOps(registry);
-  ops::RegisterShapeOps(registry);
-  ops::RegisterJoinOps(registry);
-  ops::RegisterSliceOps(registry);
-  ops::RegisterPadOps(registry);
-  ops::RegisterRearrangeOps(registry);
-  ops::RegisterFillOps(registry);
-  ops::RegisterRandomOps(registry);
-  ops::RegisterGatherOps(registry);
-  ops::RegisterSelectionOps(registry);
-  ops::RegisterSparseOps(registry);
-  ops::RegisterTextOps(registry);
-  ops::RegisterResizeOps(registry);
-  ops::RegisterSuppressionOps(registry);
-  ops::RegisterSignalOps(registry);
+    // Other resources.
+    ops::RegisterMutexOps,
+    ops::RegisterCheckpointOps,
+    ops::RegisterHeartbeatOps,
+    ops::RegisterDatasetOps,
+    ops::RegisterIteratorOps,
+    ops::RegisterRemoteCallOp,
 
-  // Neural networks.
-  ops::RegisterProductOps(registry);
-  ops::RegisterConvolutionOps(registry);
-  ops::RegisterPoolingOps(registry);
-  ops::RegisterBatchNormOps(registry);
-  ops::RegisterEinsumOps(registry);
-  ops::RegisterBandOps(registry);
+    // Special kinds of data.
+    ops::RegisterComplexOps,
+    ops::RegisterSelectionOps,
+    ops::RegisterSparseOps,
+    ops::RegisterTextOps,
+    ops::RegisterResizeOps,
+    ops::RegisterSuppressionOps,
+    ops::RegisterSignalOps,
+});
 
-  return registry;
+constinit Lock registry_lock;
+[[maybe_unused]] const bool kSurvivesFork = forking::HoldAcrossFork<registry_lock>();
+
+// Outlives every session, and no longer changes once it has all the families.
+OpRegistry& registry = *new OpRegistry;
+constinit size_t families_defined ABSL_GUARDED_BY(registry_lock) = 0;
+
+bool DefineNextFamily() ABSL_EXCLUSIVE_LOCKS_REQUIRED(registry_lock) {
+  if (families_defined == kFamilies.size()) return false;
+  kFamilies[families_defined](registry);
+  ++families_defined;
+  return true;
 }
+
+const OpDef* FindOrDefine(std::string_view name) {
+  const LockGuard guard(registry_lock);
+  const OpDef* op = registry.Find(name);
+  while (op == nullptr && DefineNextFamily()) op = registry.Find(name);
+  return op;
+}
+
+const OpRegistry& on_demand = *new OpRegistry(FindOrDefine);
 
 }  // namespace
 
 const OpRegistry& StandardOps() {
-  // Unlike a static's initialiser, this starts again in a child that was forked in mid-call.
-  static std::once_flag once;
-  static const OpRegistry* registry = nullptr;  // Outlives every session.
-  std::call_once(once, [] { registry = new OpRegistry(RegisterAll()); });
-  return *registry;
+  const LockGuard guard(registry_lock);
+  while (DefineNextFamily()) {
+  }
+  return registry;
 }
+
+const OpRegistry& ops::StandardOpsOnDemand() { return on_demand; }
 
 }  // namespace millstream

@@ -8,7 +8,10 @@
 
 #include <hwy/highway.h>
 
-#if HWY_ARCH_X86_64 && HWY_MAJOR == 1 && HWY_MINOR == 0
+#if HWY_ARCH_X86_64 && HWY_MAJOR == 1 && HWY_MINOR == 0 && __has_include(<sys/platform/x86.h>)
+
+#define _Bool bool  // The header uses it, and Clang lacks it in C++.
+#include <sys/platform/x86.h>
 
 namespace {
 constinit hwy::ChosenTarget chosen_target;
@@ -18,15 +21,14 @@ constinit std::atomic<int64_t> limit = 0;
 hwy::ChosenTarget& hwy::GetChosenTarget() { return chosen_target; }
 
 int64_t hwy::SupportedTargets() {
-  // NOLINTBEGIN(readability-implicit-bool-conversion): the builtin's type varies by compiler.
-  const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") &&
-                    __builtin_cpu_supports("aes");
-  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-  const bool avx3 = avx2 && __builtin_cpu_supports("avx512f") &&
-                    __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                    __builtin_cpu_supports("avx512bw");
-  // NOLINTEND(readability-implicit-bool-conversion)
+  // The C library has asked the processor already, which is slow in a virtual machine.
+  const bool sse4 =
+      CPU_FEATURE_ACTIVE(SSE4_2) && CPU_FEATURE_ACTIVE(PCLMULQDQ) && CPU_FEATURE_ACTIVE(AES);
+  const bool avx2 = sse4 && CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA) &&
+                    CPU_FEATURE_ACTIVE(F16C) && CPU_FEATURE_ACTIVE(BMI1) &&
+                    CPU_FEATURE_ACTIVE(BMI2);
+  const bool avx3 = avx2 && CPU_FEATURE_ACTIVE(AVX512F) && CPU_FEATURE_ACTIVE(AVX512VL) &&
+                    CPU_FEATURE_ACTIVE(AVX512DQ) && CPU_FEATURE_ACTIVE(AVX512BW);
   const int64_t targets =
       HWY_STATIC_TARGET | (sse4 ? HWY_SSE4 : 0) | (avx2 ? HWY_AVX2 : 0) | (avx3 ? HWY_AVX3 : 0);
   return limit != 0 ? targets & limit : targets;

@@ -104,6 +104,12 @@ TEST(ProcessTest, TenThousandSessionsWithResourcesPoolsAndTimersLeakNothing) {
   });
 }
 
+// Sessions define the families as they need them, so a later one must not change an earlier one's
+// op.
+TEST(ProcessTest, NoStandardOpIsDefinedTwice) {
+  for (const auto& [name, op] : StandardOps().all()) EXPECT_FALSE(op.replaces_another) << name;
+}
+
 // Whether `work` passes in a child, which a hang kills.
 bool PassesInChild(const std::function<void()>& work) {
   const pid_t child = fork();
