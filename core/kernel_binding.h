@@ -1,9 +1,9 @@
 // Makes a kernel from a plain function or lambda. Each parameter's type says where it comes from:
 //
 //   const Tensor&      the schema's next input
-//   Tensor             the same, but moved in if this is its last reader, so its buffer can be
-//   reused Inputs, Tuple      the next input list: borrowed, or Stored() for keeping int64_t, bool,
-//   std::string_view
+//   Tensor             the same, moved in if this is its last reader, so its buffer can be reused
+//   Inputs, Tuple      the next input list: borrowed, or Stored() for keeping
+//   float, double, int64_t, bool, std::string_view
 //                      the next input, which must be a scalar (int32 or int64 for int64_t)
 //   Ints               the next input: an int32 or int64 scalar or vector
 //   const Attr<T>&     the schema's next attribute
@@ -161,6 +161,20 @@ template <> std::string_view Parameter<std::string_view>::Get(const Call&, absl:
 template <> Ints Parameter<Ints>::Get(const Call&, absl::Status&) const;
 // clang-format on
 
+template <std::floating_point P>
+class Parameter<P> : InputParameter {
+ public:
+  using InputParameter::InputParameter;
+  P Get(const Call& call, absl::Status& error) const {
+    const Tensor* input = &call.input(input_.first);
+    if (input->dtype() != kDTypeOf<P> || input->rank() != 0 || input->buffer() != nullptr)
+        [[unlikely]] {
+      input = Scalar(call, kDTypeOf<P>, error);
+    }
+    return input != nullptr ? *input->data<P>() : P{};
+  }
+};
+
 template <>
 class Parameter<const Ints&> : public Parameter<Ints> {
  public:
@@ -239,6 +253,13 @@ class ResultWriter {
   }
   template <Element T>
   absl::Status Write(const Call& call, T&& result) const {
+    if constexpr (IsPlain(kDTypeOf<T>)) {
+      if (types_.size() == 1 && types_[0] == kDTypeOf<T>) [[likely]] {
+        call.output(0).ResetInline(kDTypeOf<T>, Shape());
+        *call.output(0).mutable_data<T>() = result;
+        return absl::OkStatus();
+      }
+    }
     return Write(call, Tensor::Scalar<T>(std::forward<T>(result)));
   }
   template <typename R>
