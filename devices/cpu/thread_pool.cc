@@ -5,10 +5,10 @@
 #include <exception>
 
 #include <oneapi/tbb/info.h>
-#include <oneapi/tbb/task_arena.h>
 
 #include "millstream/core/blocking.h"
 #include "millstream/core/fork.h"
+#include "millstream/devices/cpu/enqueue.h"
 
 namespace millstream {
 namespace {
@@ -68,7 +68,7 @@ struct ThreadPool::Arena {
   template <typename Functor>
   void Enqueue(Functor functor) {
     if (!workers_started) workers_started = true;
-    tbb.enqueue(std::move(functor));
+    cpu::Enqueue(tbb, std::move(functor));
   }
 
   tbb::task_arena tbb;
