@@ -53,7 +53,7 @@ void Lookout::StopIfDue() {
 bool Lookout::FailIfStopped() {
   CheckClock();
   if (!control_.stopped()) return false;
-  verdict_.Fail(control_.stop_reason());
+  verdict_.FailAsStopped();
   return true;
 }
 

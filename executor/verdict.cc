@@ -7,14 +7,24 @@ void Verdict::Fail(const absl::Status& error, bool while_waiting) {
     const LockGuard guard(lock_);
     const bool interrupted = while_waiting && absl::IsCancelled(error) && control_.stopped();
     if (interrupted) interrupted_.emplace_back(error.message());
+    // After any other error the same element could fail every retry, and wedge the pipeline.
+    const bool can_retry =
+        while_waiting &&
+        (absl::IsOutOfRange(error) || absl::IsCancelled(error) || absl::IsDeadlineExceeded(error));
+    if (error_.ok() || only_stopped_) may_undo_ = may_undo_ || can_retry;
     if (!error_.ok()) return;
     error_ = interrupted ? control_.stop_reason() : error;
-    // After any other error the same element could fail every retry, and wedge the pipeline.
-    may_undo_ = while_waiting && (absl::IsOutOfRange(error) || absl::IsCancelled(error) ||
-                                  absl::IsDeadlineExceeded(error));
   }
   failed_.store(true, std::memory_order_relaxed);
   control_.Stop(error);
+}
+
+// A loop may notice the stop before a wait that it has ended does.
+void Verdict::FailAsStopped() {
+  const LockGuard guard(lock_);
+  if (error_.ok()) only_stopped_ = true;
+  error_.Update(control_.stop_reason());
+  failed_.store(true, std::memory_order_relaxed);
 }
 
 void Verdict::AddTake(Step::Frame& take) {

@@ -14,12 +14,15 @@ class Verdict {
  public:
   explicit Verdict(JobControl& control) : control_(control) {}
 
-  // These three are for any thread.
+  // These four are for any thread.
 
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
 
   // Keeps the first error, and ends the job's waits.
   void Fail(const absl::Status& error, bool while_waiting = false) ABSL_LOCKS_EXCLUDED(lock_);
+
+  // The same, with the reason for which the job was stopped.
+  void FailAsStopped() ABSL_LOCKS_EXCLUDED(lock_);
 
   // Registers a node that takes from a resource, for the life of the job.
   void AddTake(Step::Frame& take) ABSL_LOCKS_EXCLUDED(lock_);
@@ -43,6 +46,7 @@ class Verdict {
   Lock lock_;
   std::vector<Step::Frame*> takes_;  // Grows under the lock; read when nothing runs.
   absl::Status error_ ABSL_GUARDED_BY(lock_);
+  bool only_stopped_ ABSL_GUARDED_BY(lock_) = false;  // Whether FailAsStopped() came first.
   bool may_undo_ ABSL_GUARDED_BY(lock_) = false;
   std::vector<std::string> interrupted_ ABSL_GUARDED_BY(lock_);  // The waits that were ended.
 };

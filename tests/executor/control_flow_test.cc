@@ -194,6 +194,21 @@ TEST_F(ControlFlowTest, AnEndlessLoopEndsOnItsDeadlineOrPollHook) {
   EXPECT_ERROR(run({.poll = [] { return Aborted("interrupted"); }}), Code::kAborted, "interrupted");
 }
 
+TEST_F(ControlFlowTest, ALoopThatIsFirstToSeeTheDeadlineDoesNotMakeTheStepsTakesFinal) {
+  const StagedInts empty(graph, "empty");
+  Loop(Define("spin", {"i", "n", "a", "b"}, {"i", "n", "b", "a"}), 0, 0);
+  const std::string zero = graph.Const(Int(0));
+  const std::string endless =
+      graph.Op("While", {zero, area.take, zero, zero},
+               {{"cond", FunctionRef{"less"}}, {"body", FunctionRef{"spin"}}});
+  ASSERT_OK(area.Put(7));
+  const PreparedStep step =
+      Unwrap(graph.session().Prepare({.fetches = {empty.take, endless + ":2"}}));
+  EXPECT_ERROR(step.Run({}, RunOptions::Within(std::chrono::milliseconds(5))),
+               Code::kDeadlineExceeded, "");
+  EXPECT_EQ(area.Size(), 1);
+}
+
 TEST_F(ControlFlowTest, AnEndlessLoopInADatasetDoesNotKeepItsReaderPastTheDeadline) {
   const FunctionRef spin = Define("spin", {"i", "n", "a", "b"}, {"i", "n", "b", "a"});
   Loop(spin, 0, 0);  // Defines "less".
