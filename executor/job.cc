@@ -14,6 +14,7 @@ absl::Status Job::Run(std::span<const Tensor> feeds, std::span<Tensor> results,
                       const RunOptions& options) {
   MILLSTREAM_RETURN_IF_ERROR(Begin(feeds, options.cancel));
   control_->has_caller = true;
+  control_->caller_busy.store(true, std::memory_order_relaxed);
   client_ = control_->client.get();
   lookout_.Begin(options);
   ReadyQueue queue(control_.get());
@@ -23,6 +24,7 @@ absl::Status Job::Run(std::span<const Tensor> feeds, std::span<Tensor> results,
   if (!ended_.load(std::memory_order_acquire)) Await(queue);
   absl::Status status = End(results);
   queue.Drain();  // Ending may have released locks and put elements back.
+  control_->caller_busy.store(false, std::memory_order_release);
   return status;
 }
 
@@ -78,9 +80,11 @@ void Job::Await(ReadyQueue& queue) {
     const Deadline next_timer = plan_.runtime().RunCallersTimers();
     queue.Drain();
     if (ended_.load(std::memory_order_acquire)) return;
+    control_->caller_busy.store(next_timer != kNever, std::memory_order_release);
     control_->Sleep(std::min(next_timer, lookout_.next_check()));
+    if (!ended_.load(std::memory_order_acquire)) lookout_.CheckClock();
+    control_->caller_busy.store(true, std::memory_order_release);
     if (ended_.load(std::memory_order_acquire)) return;
-    lookout_.CheckClock();
     queue.Drain();
     control_->Serve();
   }

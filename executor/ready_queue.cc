@@ -67,7 +67,11 @@ void ReadyQueue::Deferring(absl::FunctionRef<void()> action) {
   if (current_ != nullptr) return action();
   ReadyQueue queue(nullptr);
   action();
+  if (queue.cheap_.first() == nullptr) return;
+  const std::shared_ptr<Inbox> visited = queue.cheap_.first()->inbox->shared_from_this();
+  ++visited->guests_;
   queue.Drain();
+  --visited->guests_;
 }
 
 ReadyQueue::Busy::Busy() : was_busy_(std::exchange(current_->busy_, true)) {

@@ -42,6 +42,7 @@ class WorkList {
     (first_ == nullptr ? first_ : last_->next_) = &work;
     last_ = &work;
   }
+  Work* first() const { return first_; }
   Work* Pop() { return first_ == nullptr ? nullptr : std::exchange(first_, first_->next_); }
 
  private:
@@ -67,11 +68,19 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   void Sleep(Deadline deadline);
   void Wake() { bell_.Ring(); }
 
+  // Runs one piece of the job's work, and what follows from it, on this thread.
+  void RunHere(Work& work);
+
+  // Whether a thread that is not the pool's is still at work for the job. It may yet wake a step.
+  bool attended() const { return caller_busy || guests_ > 0; }
+
   bool has_caller = false;
+  std::atomic<bool> caller_busy = false;
 
  private:
+  friend class ReadyQueue;
+
   Work* Pop() ABSL_LOCKS_EXCLUDED(lock_);
-  void RunHere(Work& work);
 
   const std::shared_ptr<TaskRunner> pool_;
   Interleaver* const interleaver_;
@@ -79,6 +88,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   WorkList work_ ABSL_GUARDED_BY(lock_);
   Doorbell bell_;
   std::atomic<bool> caller_idle_ = false;
+  std::atomic<int> guests_ = 0;  // The timer's thread or the host's, which ended a wait.
 };
 
 // The work that this thread is to do next. A completion only adds to it and a loop drains it, so a

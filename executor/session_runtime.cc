@@ -97,9 +97,11 @@ int SessionRuntime::CountStalledSteps() const {
   const auto stalled_jobs = [this] {
     std::vector<Sighting> stalled;
     for (const auto& job : Jobs()) {
-      if (!job->active) continue;
-      stalled.emplace_back(job, job->client->resumptions());
-      if (!job->client->stalled() || job->timed_waits > 0) return std::vector<Sighting>();
+      if (job->active) {
+        stalled.emplace_back(job, job->client->resumptions());
+        if (!job->client->stalled() || job->timed_waits > 0) return std::vector<Sighting>();
+      }
+      if (job->attended()) return std::vector<Sighting>();
     }
     return stalled;
   };

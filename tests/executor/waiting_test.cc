@@ -75,6 +75,21 @@ TEST_P(WaitingTest, AHostThreadWakesAStep) {
   EXPECT_TENSOR(Unwrap(taker.get())[0], Tensor::Scalar(-4));
 }
 
+// An iterator's get, say, parks first and then fetches its own element.
+TEST_P(WaitingTest, AParkedStepIsNotStalledWhileItsThreadStillWorks) {
+  Session* session = nullptr;
+  const auto park_and_count = [&session](const Wait& wait, Done<Tuple> done) {
+    const auto area = std::make_shared<StagingArea>();
+    area->Take({}, wait, std::move(done));
+    area->Put({Tensor::Scalar(session->CountStalledSteps())}).IgnoreError();
+  };
+  TestGraph own(WithOps(
+      [&](OpRegistry& ops) { ops.Define(kReads, "Count() -> n: int32").Cpu(park_and_count); },
+      {.threads = GetParam()}));
+  session = &own.session();
+  EXPECT_TENSOR(own.Fetch(own.Op("Count")), Tensor::Scalar(0));
+}
+
 TEST_P(WaitingTest, AWaitingCallerUsesNoCpu) {
   const PreparedStep take = Unwrap(graph.session().Prepare({.fetches = {a.take}}));
   const std::clock_t before = std::clock();
