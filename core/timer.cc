@@ -110,11 +110,13 @@ void Timer::Cancel(Id id) {
   });
 }
 
+// Only those that were due at the start, or tasks that add more could keep the caller for ever.
 Deadline Timer::RunDue() {
+  const Deadline start = Clock::now();
   std::unique_lock lock(state_->mutex);
   while (!state_->tasks.empty()) {
     const Deadline when = state_->tasks.begin()->first.when;
-    if (when > Clock::now()) return when;
+    if (when > start) return when;
     state_->RunFirst(lock);
   }
   return kNever;

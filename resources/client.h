@@ -11,6 +11,7 @@
 
 namespace millstream {
 
+class IteratorContext;
 class Resource;
 
 // A step as resources see it: whether any part of it can still run, and what the rest waits for.
@@ -53,6 +54,9 @@ class Client : public std::enable_shared_from_this<Client> {
     if (on_tick) on_tick();
   }
   std::function<void()> on_tick;  // Set before the first step.
+
+  // For a dataset's function in a session with no pool: the iterator that called it.
+  std::weak_ptr<IteratorContext> iterator;
 
   // Called by a mutex that the step acquires.
   Id TookLock();

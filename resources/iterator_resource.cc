@@ -1,7 +1,6 @@
 #include "millstream/resources/iterator_resource.h"
 
-#include <deque>
-
+#include "millstream/resources/lineup.h"
 #include "millstream/resources/snapshot.h"
 #include "millstream/resources/tuple_store.h"
 
@@ -31,7 +30,7 @@ struct IteratorResource::Fetched : BlockAllocated {
 // `root`, `busy` and `fetched` without.
 struct IteratorResource::Pass final : IteratorContext {
   enum Activity : uint8_t { kIdle, kPolling, kWokenWhilePolling, kParked };
-  using Buffer = std::deque<std::unique_ptr<Fetched>, BlockAllocator<std::unique_ptr<Fetched>>>;
+  using Buffer = Lineup<std::unique_ptr<Fetched>>;
 
   using IteratorContext::IteratorContext;
   ~Pass() override { Cancel(); }
@@ -125,8 +124,13 @@ void IteratorResource::Take(const Get& get, const Wait& wait, Done<Tuple> done) 
   Errand errand{.about_to_take = &get, .timer = wait.timer};
   Produce(errand);  // Cheaper than parking first.
   Submit<Tuple>({gets_, get.shard}, wait, std::move(done),
-                [this, get, undo = wait.undo](Guard& guard)
-                    ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) { return TryTake(guard, get, undo); });
+                [this, get, undo = wait.undo,
+                 timer = wait.client != nullptr ? wait.timer : nullptr](Guard& guard)
+                    ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+                      Outcome<Tuple> outcome = TryTake(guard, get, undo);
+                      if (!outcome) steps_timer_ = timer;
+                      return outcome;
+                    });
   errand.about_to_take = nullptr;
   Produce(errand);
 }
@@ -179,9 +183,8 @@ bool IteratorResource::PutBack(std::unique_ptr<Fetched> fetched) {
   const std::shared_ptr<Pass> origin = fetched->origin.lock();
   const Guard guard(*this);
   if (origin != pass_) return false;
-  Pass::Buffer& buffer = pass_->buffers[pass_->ShardOf(fetched->position)];
-  const auto place = std::ranges::lower_bound(buffer, fetched->position, {}, &Fetched::position);
-  buffer.insert(place, std::move(fetched));
+  const uint64_t position = fetched->position;
+  pass_->buffers[pass_->ShardOf(position)].PutBack(position, std::move(fetched));
   return true;
 }
 
@@ -253,7 +256,7 @@ void IteratorResource::Poll(Pass& pass, Errand& errand) {
   pass.cost.Add(std::exchange(pass.busy, {}));
   fetched->error = pulled.error();
   fetched->position = pass.fetched++;
-  pass.buffers[pass.ShardOf(fetched->position)].push_back(std::move(fetched));
+  pass.buffers[pass.ShardOf(fetched->position)].emplace_back(std::move(fetched));
   // Before the waiters are served, so that reading ahead overlaps whatever they go on to do.
   if (pool_ && pass.buffer_size > 0 && !gets_.empty() &&
       pass.cost.get() >= TaskRunner::kWorthAThread) {
@@ -261,24 +264,24 @@ void IteratorResource::Poll(Pass& pass, Errand& errand) {
   }
 }
 
-// With no pool, a long fetch pauses just long enough for its reader to look at the clock.
+// With no pool, a long fetch goes by way of its reader's timer, and so past the reader's clock.
 void IteratorResource::Post(Guard& guard, const Errand& errand) {
-  static constexpr std::chrono::microseconds kPause{20};
   if (std::exchange(posted_, true)) return;
   guard.Defer([this, timer = errand.timer] {
     if (pool_) return pool_->Post(PostedErrand(*this, nullptr));
-    timer->Schedule(Clock::now() + kPause, PostedErrand(*this, timer));
+    timer->Schedule(Clock::now(), PostedErrand(*this, timer));
   });
 }
 
 void IteratorResource::Resume(Pass& pass) {
+  Errand errand;
   {
     const LockGuard guard(lock_);
     if (pass.activity == Pass::kPolling) pass.activity = Pass::kWokenWhilePolling;
     if (pass.activity != Pass::kParked) return;
     pass.activity = Pass::kIdle;
+    if (!gets_.empty()) errand.timer = steps_timer_;
   }
-  Errand errand;
   Produce(errand);
 }
 

@@ -72,7 +72,8 @@ class IteratorResource : public Resource {
   const std::shared_ptr<TaskRunner> pool_;  // Null if it would have no threads.
   std::shared_ptr<Pass> pass_ ABSL_GUARDED_BY(lock_);
   int64_t incarnation_ ABSL_GUARDED_BY(lock_) = 0;
-  bool posted_ ABSL_GUARDED_BY(lock_) = false;  // Whether a PostedErrand has yet to start.
+  bool posted_ ABSL_GUARDED_BY(lock_) = false;           // Whether a PostedErrand has yet to start.
+  Timer* steps_timer_ ABSL_GUARDED_BY(lock_) = nullptr;  // Of a waiting get, if it is a step's.
   WaitList gets_{*this, "for an element of", "shard"};
 };
 

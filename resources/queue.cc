@@ -246,9 +246,8 @@ absl::StatusOr<Tuple> Queue::Stack(const QueueRuns& runs, int64_t count) const {
   return batch;
 }
 
-// Last first, so that each goes to the very front of a FIFO.
 void Queue::PutBack(QueueRuns& runs) {
-  for (size_t i = runs.size(); i-- > 0;) contents_.Add(std::move(runs[i]));
+  for (QueueRun& run : runs) contents_.PutBack(std::move(run));
 }
 
 void Queue::Close(const Wait& wait, Done<void> done) {

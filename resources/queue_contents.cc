@@ -76,28 +76,37 @@ QueueContents::QueueContents(QueueKind kind, uint64_t seed, uint64_t seed2) : ki
 void QueueContents::Add(QueueRun&& run) {
   const int64_t count = run.count;
   if (is_fifo()) {
-    InsertInSequence(runs_, std::move(run));
+    line_.emplace_back(std::move(run));
   } else {
-    runs_.push_back(std::move(run));
-    if (kind_ == QueueKind::kPriority) std::push_heap(runs_.begin(), runs_.end(), LeavesLater);
+    pile_.push_back(std::move(run));
+    if (kind_ == QueueKind::kPriority) std::push_heap(pile_.begin(), pile_.end(), LeavesLater);
   }
   size_ += count;
 }
 
+// A run goes by its end, which stays the same when rows leave its front.
+void QueueContents::PutBack(QueueRun&& run) {
+  if (!is_fifo()) return Add(std::move(run));
+  const int64_t count = run.count;
+  const int64_t end = run.sequence + count;
+  line_.PutBack(end, std::move(run));
+  size_ += count;
+}
+
 void QueueContents::Remove(int64_t count, QueueRuns& removed) {
-  removed.reserve(removed.size() + std::min<size_t>(count, runs_.size()));
+  removed.reserve(removed.size() + std::min<size_t>(count, line_.size() + pile_.size()));
   while (count > 0) {
     if (!is_fifo()) {
       if (random_) {
-        std::swap(runs_[random_->Next() % runs_.size()], runs_.back());
+        std::swap(pile_[random_->Next() % pile_.size()], pile_.back());
       } else {
-        std::pop_heap(runs_.begin(), runs_.end(), LeavesLater);
+        std::pop_heap(pile_.begin(), pile_.end(), LeavesLater);
       }
-      removed.push_back(std::move(runs_.back()));
-      runs_.pop_back();
-    } else if (QueueRun& oldest = runs_.front(); oldest.count <= count) {
+      removed.push_back(std::move(pile_.back()));
+      pile_.pop_back();
+    } else if (QueueRun& oldest = line_.front(); oldest.count <= count) {
       removed.push_back(std::move(oldest));
-      runs_.pop_front();
+      line_.pop_front();
     } else {
       removed.emplace_back(oldest).count = count;
       oldest.first_row += count;
@@ -110,7 +119,8 @@ void QueueContents::Remove(int64_t count, QueueRuns& removed) {
 }
 
 void QueueContents::Depict(Snapshot& snapshot) const {
-  for (const QueueRun& run : runs_) {
+  for (size_t position = 0; position < line_.size() + pile_.size(); ++position) {
+    const QueueRun& run = is_fifo() ? line_[position] : pile_[position];
     for (int64_t i = 0; i < run.count; ++i) {
       if (!snapshot.has_room()) return;
       snapshot.items.push_back(run.first_row == QueueRun::kNotABatch
@@ -120,9 +130,9 @@ void QueueContents::Depict(Snapshot& snapshot) const {
   }
 }
 
-BlockDeque<QueueRun> QueueContents::RemoveAll() {
+std::pair<Lineup<QueueRun>, BlockDeque<QueueRun>> QueueContents::RemoveAll() {
   size_ = 0;
-  return std::exchange(runs_, {});
+  return {std::exchange(line_, {}), std::exchange(pile_, {})};
 }
 
 }  // namespace millstream

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "millstream/resources/lineup.h"
 #include "millstream/resources/philox.h"
 #include "millstream/resources/tuple_store.h"
 
@@ -45,13 +46,14 @@ class QueueContents {
   int64_t size() const { return size_; }
   bool is_fifo() const { return kind_ == QueueKind::kFifo || kind_ == QueueKind::kPaddingFifo; }
 
-  // Adds new elements, or puts removed ones back. Requires: is_fifo(), or the run is no batch.
+  // Requires: is_fifo(), or the run is no batch.
   void Add(QueueRun&& run);
+  void PutBack(QueueRun&& run);
 
   // Appends the next `count` elements to `removed`. Requires: there are that many.
   void Remove(int64_t count, QueueRuns& removed);
 
-  BlockDeque<QueueRun> RemoveAll();
+  std::pair<Lineup<QueueRun>, BlockDeque<QueueRun>> RemoveAll();
 
   // Adds the first few elements.
   void Depict(Snapshot& snapshot) const;
@@ -59,7 +61,8 @@ class QueueContents {
  private:
   const QueueKind kind_;
   std::optional<PhiloxReader> random_;
-  BlockDeque<QueueRun> runs_;  // In sequence if is_fifo(); a heap for priorities.
+  Lineup<QueueRun> line_;      // If is_fifo().
+  BlockDeque<QueueRun> pile_;  // Otherwise. A heap for priorities.
   int64_t size_ = 0;
 };
 

@@ -131,10 +131,9 @@ Outcome<Tuple> StagingArea::TryTake(const TupleTypes& types, Undo* undo) {
   if (!readable || !readable->ok()) return readable;
   Staged& oldest = staged_.front();
   if (undo != nullptr && std::ranges::none_of(oldest.values, IsOpaque, &Tensor::dtype)) {
-    OfferUndo(*undo, [this, taken = oldest]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) mutable {
-      const int64_t charge = taken.charge;
-      InsertInSequence(staged_, std::move(taken));
-      charged_ += charge;
+    OfferUndo(*undo, [this, taken = oldest]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_) {
+      staged_.PutBack(taken.sequence, taken);
+      charged_ += taken.charge;
     });
   }
   Outcome<Tuple> values(std::move(oldest.values));
@@ -162,9 +161,8 @@ void StagingArea::Depict(Snapshot& snapshot) const {
   snapshot.size = std::ssize(staged_);
   snapshot.capacity = limits_.capacity;
   snapshot.closed = closed();
-  for (const Staged& staged : staged_) {
-    if (!snapshot.has_room()) break;
-    snapshot.items.push_back(Glimpse::OfFirst(staged.values));
+  for (size_t i = 0; i < staged_.size() && snapshot.has_room(); ++i) {
+    snapshot.items.push_back(Glimpse::OfFirst(staged_[i].values));
   }
 }
 

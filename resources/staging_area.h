@@ -1,5 +1,6 @@
 #pragma once
 
+#include "millstream/resources/lineup.h"
 #include "millstream/resources/tuple_store.h"
 
 namespace millstream {
@@ -87,7 +88,7 @@ class StagingArea final : public StagingBase {
   void Depict(Snapshot& snapshot) const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
   bool Discard(Guard& guard) override ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock_);
 
-  BlockDeque<Staged> staged_ ABSL_GUARDED_BY(lock_);
+  Lineup<Staged> staged_ ABSL_GUARDED_BY(lock_);
   uint64_t next_sequence_ ABSL_GUARDED_BY(lock_) = 0;
   WaitList puts_{*this, "to put into"};
   WaitList takes_{*this, "to take from"};

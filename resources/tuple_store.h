@@ -23,17 +23,6 @@ using BlockVector = std::vector<T, BlockAllocator<T>>;
 template <typename T>
 using BlockDeque = std::deque<T, BlockAllocator<T>>;
 
-// Adds `element` to a deque that is sorted by `sequence`: at the end, unless it is being put back.
-template <typename T>
-void InsertInSequence(BlockDeque<T>& elements, T&& element) {
-  if (elements.empty() || elements.back().sequence < element.sequence) {
-    elements.push_back(std::forward<T>(element));
-  } else {
-    const auto place = std::ranges::lower_bound(elements, element.sequence, {}, &T::sequence);
-    elements.insert(place, std::forward<T>(element));
-  }
-}
-
 // Whether a dtype can hold a lock or a handle. Taking such an element is final.
 constexpr bool IsOpaque(DType dtype) {
   return dtype == DType::kVariant || dtype == DType::kResource;
