@@ -59,6 +59,8 @@ file(GLOB sources CONFIGURE_DEPENDS
   ops/*.cc ops/array/*.cc ops/media/*.cc ops/math/*.cc ops/nn/*.cc
   executor/*.cc executor/*/*.cc)
 list(FILTER sources EXCLUDE REGEX "/executor/(c_api|cli|python)/[^/]+$")  # The front ends.
+include(executor/trace/page/embed.cmake)
+millstream_embed_page(${generated_dir}/millstream/executor/trace/page.inc)
 add_library(millstream SHARED ${sources} ${generated})
 add_library(millstream::millstream ALIAS millstream)
 target_compile_features(millstream PUBLIC cxx_std_20)

@@ -51,6 +51,7 @@ class Planner::Passes {
   void Rewrite(std::string_view name, std::string_view purpose, Pass pass) {
     Run(name, purpose, [&] {
       MILLSTREAM_RETURN_IF_ERROR(StatusOf(pass));
+      if (watcher_ != nullptr) watcher_->Rewritten(program_);
       return Prune(program_);
     });
   }

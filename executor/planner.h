@@ -16,6 +16,7 @@ class PlanWatcher {
 
   // `kind` is "step", "function" or "loop".
   virtual void Begin(std::string_view kind, std::string_view name, const Program& program) = 0;
+  virtual void Rewritten(const Program& program) = 0;  // Within a pass, before it is pruned.
   virtual void Passed(std::string_view pass, std::string_view purpose, const Program& program) = 0;
   virtual void End(const Program& program, const absl::Status& status) = 0;
 };

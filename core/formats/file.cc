@@ -74,4 +74,10 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, uint64_t limit) {
   return file.ReadAll(limit);
 }
 
+absl::Status WriteFile(const std::string& path, std::string_view bytes) {
+  MILLSTREAM_ASSIGN_OR_RETURN(File file, File::Create(path));
+  MILLSTREAM_RETURN_IF_ERROR(file.Write(bytes));
+  return file.Flush();
+}
+
 }  // namespace millstream::formats

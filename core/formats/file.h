@@ -45,5 +45,6 @@ class File {
 };
 
 absl::StatusOr<std::string> ReadFile(const std::string& path, uint64_t limit);
+absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 }  // namespace millstream::formats

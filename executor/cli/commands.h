@@ -28,6 +28,7 @@ struct RunArguments {
   std::optional<int> cpu_devices;
   std::optional<uint64_t> schedule_seed;
   std::string out;
+  std::string trace;
   std::string restore;  // Prefixes of checkpoints.
   std::string save;
 };
@@ -35,6 +36,8 @@ struct RunArguments {
 // Each returns the exit code.
 int Run(const RunArguments& arguments);
 int Inspect(const std::string& path, const Tags& tags, bool list_all);
+int Explain(const RunArguments& arguments, bool list_all);
+int Draw(const RunArguments& arguments, bool plan);
 int ListOps();
 
 // Prints the error, if it is one, and returns the exit code.

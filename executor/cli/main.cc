@@ -56,15 +56,33 @@ void AddCount(CLI::App& command, const char* name, std::optional<int>& count, in
       ->check(CLI::Range(least, kMost).description(""));
 }
 
-void AddRunOptions(CLI::App& run, RunArguments& arguments) {
-  AddModel(run, arguments.model, arguments.tags);
-  run.add_option("--signature", arguments.signature,
-                 "Use this signature's names (default: serving_default)")
+// The options that say what a step does. Returns --feed.
+CLI::Option* AddStep(CLI::App& command, RunArguments& arguments, const char* feed_form,
+                     const char* feed_help) {
+  AddModel(command, arguments.model, arguments.tags);
+  command
+      .add_option("--signature", arguments.signature,
+                  "Use this signature's names (default: serving_default)")
       ->type_name("NAME");
-  AddList(run, "--feed", arguments.feeds, "NAME=VALUE", "A .npy file, or a literal such as [1,2]")
+  CLI::Option* feed = AddList(command, "--feed", arguments.feeds, feed_form, feed_help);
+  AddList(command, "--fetch", arguments.fetches, "NAME", "A tensor to compute");
+  AddList(command, "--target", arguments.targets, "NODE", "A node to run for its effects");
+  AddCount(command, "--cpu-devices", arguments.cpu_devices, 1,
+           "How many CPU devices (default: as the graph needs)");
+  return feed;
+}
+
+// A command that looks at a step without running it.
+CLI::App& AddStepViewer(CLI::App& app, const char* name, const char* help,
+                        RunArguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  AddStep(command, arguments, "NAME", "A tensor that is fed, beside the placeholders");
+  return command;
+}
+
+void AddRunOptions(CLI::App& run, RunArguments& arguments) {
+  AddStep(run, arguments, "NAME=VALUE", "A .npy file, or a literal such as [1,2]")
       ->check(CheckFeed);
-  AddList(run, "--fetch", arguments.fetches, "NAME", "A tensor to compute");
-  AddList(run, "--target", arguments.targets, "NODE", "A node to run for its effects");
   AddList(run, "--init", arguments.init, "NODE", "Runs once, in order, before the first step");
   AddList(run, "--background", arguments.background, "NODE",
           "Runs in a loop as a client of its own");
@@ -76,8 +94,6 @@ void AddRunOptions(CLI::App& run, RunArguments& arguments) {
          "The most that a step may take, such as 2s")
       ->type_name("TIME");
   AddCount(run, "--threads", arguments.threads, 0, "The most pool threads (default: cores - 1)");
-  AddCount(run, "--cpu-devices", arguments.cpu_devices, 1,
-           "How many CPU devices (default: as the graph needs)");
   run.add_option_function<uint64_t>(
          "--schedule-seed", [&](uint64_t seed) { arguments.schedule_seed = seed; },
          "Run all clients on one thread, in a repeatable order")
@@ -91,6 +107,9 @@ void AddRunOptions(CLI::App& run, RunArguments& arguments) {
       ->type_name("PREFIX");
   run.add_option("--save", arguments.save, "Write a checkpoint after the last step")
       ->type_name("PREFIX");
+  run.add_option("--trace", arguments.trace,
+                 "Record the run: .html to replay it, .json for Perfetto")
+      ->type_name("FILE");
   run.footer(kRunExamples);
 }
 
@@ -109,6 +128,16 @@ int Main(int argc, char** argv) {
   AddModel(inspect, arguments.model, arguments.tags);
   inspect.add_flag("--all", list_all, "Do not shorten long lists");
 
+  CLI::App& explain =
+      AddStepViewer(app, "explain", "Tell what each pass of the planner does to a step", arguments);
+  explain.add_flag("--all", list_all, "Do not shorten long lists");
+
+  bool draw_plan = false;
+  CLI::App& draw = AddStepViewer(app, "draw", "Draw a graph or a plan, as DOT or SVG", arguments);
+  draw.add_flag("--plan", draw_plan, "Draw the step as it is planned, with its runs");
+  draw.add_option("--out", arguments.out, "A .svg or .dot file (default: print DOT)")
+      ->type_name("FILE");
+
   const CLI::App& ops = *app.add_subcommand("ops", "List the supported ops");
 
   try {
@@ -118,6 +147,8 @@ int Main(int argc, char** argv) {
   }
   if (run.parsed()) return Run(arguments);
   if (inspect.parsed()) return Inspect(arguments.model, arguments.tags, list_all);
+  if (explain.parsed()) return Explain(arguments, list_all);
+  if (draw.parsed()) return Draw(arguments, draw_plan);
   if (ops.parsed()) return ListOps();
   std::cerr << app.help();
   return kWrongCall;

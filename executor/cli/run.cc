@@ -8,6 +8,8 @@
 #include "millstream/executor/cli/clients.h"
 #include "millstream/executor/cli/request.h"
 #include "millstream/executor/graph_summary.h"
+#include "millstream/executor/trace/analysis.h"
+#include "millstream/executor/trace/output.h"
 #include "millstream/resources/heartbeat_worker.h"
 
 namespace millstream::cli {
@@ -116,6 +118,22 @@ absl::Status Deliver(const std::vector<Tensor>& results, const std::vector<std::
   return absl::OkStatus();
 }
 
+// An empty trace is saved first, so that a wrong path is not found out after a long run.
+absl::Status StartTrace(Session& session, const std::string& path) {
+  if (path.empty()) return absl::OkStatus();
+  MILLSTREAM_RETURN_IF_ERROR(SaveTrace({}, path));
+  session.StartTrace();
+  return absl::OkStatus();
+}
+
+absl::Status FinishTrace(Session& session, const std::string& path) {
+  if (path.empty()) return absl::OkStatus();
+  const Trace trace = session.StopTrace();
+  MILLSTREAM_RETURN_IF_ERROR(SaveTrace(trace, path));
+  std::cerr << path << ": " << SummarizeTrace(trace);
+  return absl::OkStatus();
+}
+
 absl::Status WithAdvice(const absl::Status& status, const Request& request) {
   if (!absl::IsInvalidArgument(status) || request.advice.empty()) return status;
   return Both(status, InvalidArgument(request.advice));
@@ -141,11 +159,13 @@ absl::StatusOr<int> TryRun(const RunArguments& arguments) {
   MILLSTREAM_ASSIGN_OR_RETURN(const auto session, Session::Load(std::move(model), options));
   const absl::StatusOr<Jobs> jobs = PrepareJobs(*session, request, arguments);
   if (!jobs.ok()) return WithAdvice(jobs.status(), request);
+  MILLSTREAM_RETURN_IF_ERROR(StartTrace(*session, arguments.trace));
 
   Clients clients(*session, shutdown_code, arguments.timeout);
   const absl::StatusOr<std::vector<Tensor>> results = RunJobs(*session, clients, *jobs, arguments);
-  const int code = Report(results.ok() ? Deliver(*results, request.fetch_labels, arguments.out)
-                                       : WithAdvice(results.status(), request));
+  int code = Report(results.ok() ? Deliver(*results, request.fetch_labels, arguments.out)
+                                 : WithAdvice(results.status(), request));
+  code = std::max(code, Report(FinishTrace(*session, arguments.trace)));
   if (code == kSuccess) clients.AwaitShutdown();
   clients.DieIfSignalled();
   session->heartbeat().Stop();  // A shutdown that has cancelled a step has now given its code too.
