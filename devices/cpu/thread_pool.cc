@@ -2,19 +2,23 @@
 
 #include <algorithm>
 #include <atomic>
-#include <exception>
 
 #include <oneapi/tbb/info.h>
 
-#include "millstream/core/blocking.h"
 #include "millstream/core/fork.h"
 #include "millstream/devices/cpu/enqueue.h"
+#include "millstream/devices/cpu/standby.h"
 
 namespace millstream {
 namespace {
 
 // More ranges than threads, so that a worker that wakes late still finds some.
 constexpr int64_t kRangesPerThread = 8;
+
+constexpr std::chrono::nanoseconds kShortestRange{4000};
+
+// Sharing a loop also moves its operands between cores, and then its results back.
+constexpr int kPickupsPerLoop = 100;
 
 // While the workers are busy, the helpers of loops that have ended must not pile up.
 constexpr int kMostHelpersPerThread = 8;
@@ -31,33 +35,26 @@ int ClampThreads(std::optional<int> wanted) {
   return std::clamp(wanted.value_or(most), 1, most);
 }
 
-// The ranges of one loop, which the caller and its helpers claim in turn. A helper that starts
-// after the loop has ended finds none, and so never calls `body`.
-struct SharedLoop {
-  void Work() {
-    for (int64_t begin = next.fetch_add(length); begin < count; begin = next.fetch_add(length)) {
-      try {
-        body(begin, std::min(begin + length, count));
-      } catch (...) {
-        if (!failed.exchange(true)) failure = std::current_exception();
-      }
-      if (--unfinished == 0) finished.Ring();
+// Tells when loops that are each too short to wake a thread for come so often that one would be
+// kept busy. Callers may race, since it is only an estimate.
+class LoopTraffic {
+ public:
+  bool IsHeavyWith(double nanoseconds, Deadline now) {
+    if (now > period_end_.load(std::memory_order_relaxed)) {
+      period_end_ = now + kPeriod;
+      nanoseconds_ = 0;
     }
+    const auto added = static_cast<int64_t>(nanoseconds);
+    if ((nanoseconds_ += added) < kPeriod.count() / 2) return false;
+    nanoseconds_ = 0;
+    return true;
   }
 
-  void Await() {
-    finished.Sleep();
-    if (failure) std::rethrow_exception(failure);
-  }
+ private:
+  static constexpr std::chrono::nanoseconds kPeriod = 16 * TaskRunner::kWorthAThread;
 
-  const absl::FunctionRef<void(int64_t, int64_t)> body;
-  const int64_t count;
-  const int64_t length;
-  std::atomic<int> unfinished;
-  std::atomic<int64_t> next = 0;
-  std::atomic<bool> failed = false;
-  std::exception_ptr failure = nullptr;
-  Doorbell finished = {};
+  std::atomic<Deadline> period_end_;
+  std::atomic<int64_t> nanoseconds_ = 0;
 };
 
 }  // namespace
@@ -74,6 +71,9 @@ struct ThreadPool::Arena {
   tbb::task_arena tbb;
   std::atomic<int64_t> unfinished = 0;
   std::atomic<int> queued_helpers = 0;
+  LoopTraffic traffic;
+  alignas(kCacheLine) std::atomic<int> queued = 0;  // Tasks and helpers that have not started.
+  cpu::Standby standby;
 };
 
 ThreadPool::ThreadPool(std::optional<int> threads)
@@ -82,6 +82,7 @@ ThreadPool::ThreadPool(std::optional<int> threads)
 void ThreadPool::Post(Task task) {
   struct Posted {
     void operator()() const {  // oneTBB calls only const functors.
+      --arena->queued;
       std::exchange(task, nullptr)();
       --arena->unfinished;
     }
@@ -91,6 +92,7 @@ void ThreadPool::Post(Task task) {
   const std::shared_ptr<Arena> arena =
       arena_;  // The task may end this pool before enqueue returns.
   ++arena->unfinished;
+  ++arena->queued;
   arena->Enqueue(Posted{std::move(task), arena});
 }
 
@@ -99,20 +101,56 @@ bool ThreadPool::idle() const { return arena_->unfinished == 0; }
 void ThreadPool::Split(int64_t count, int64_t grain,
                        absl::FunctionRef<void(int64_t, int64_t)> body) {
   const int64_t ranges = std::clamp<int64_t>(count / grain, 2, kRangesPerThread * (threads_ + 1));
-  const int64_t length = (count + ranges - 1) / ranges;
-  const int total = static_cast<int>((count + length - 1) / length);
-  const std::shared_ptr<SharedLoop> loop(new SharedLoop{body, count, length, total});
-  // A worker finds an enqueued task at once, but needs many random tries to steal a spawned one.
-  for (int i = 0; i < std::min(threads_, total - 1); ++i) {
+  const auto loop = std::make_shared<cpu::SharedLoop>(body, count, ranges, threads_ + 1);
+  EnqueueHelpers(loop, ranges - 1, /*then_watch=*/false);
+  loop->Work(0);
+  loop->Await();
+}
+
+void ThreadPool::ParallelForArithmetic(int64_t count, double nanoseconds_each,
+                                       absl::FunctionRef<void(int64_t, int64_t)> body) {
+  const double nanoseconds = static_cast<double>(count) * nanoseconds_each;
+  const auto ranges = static_cast<int64_t>(
+      std::min({nanoseconds / kShortestRange.count(), static_cast<double>(count),
+                static_cast<double>(kRangesPerThread * (threads_ + 1))}));
+  if (ranges < 2 || threads_ == 0) return ParallelFor(count, nanoseconds_each, body);
+
+  const int watchers = arena_->standby.watchers();
+  int64_t to_wake = 0;
+  if (const double shares = nanoseconds / kWorthAThread.count(); shares > 2) {
+    to_wake = static_cast<int64_t>(std::min<double>(shares - 1, threads_));
+  } else {
+    const Deadline now = Clock::now();
+    const std::chrono::nanoseconds least = kPickupsPerLoop * arena_->standby.PickupTime(now);
+    if (nanoseconds < static_cast<double>(least.count())) return body(0, count);
+    if (watchers == 0) {
+      if (!arena_->traffic.IsHeavyWith(nanoseconds, now)) return body(0, count);
+      to_wake = cpu::Standby::kMostWatchers;
+    }
+  }
+
+  const auto loop = std::make_shared<cpu::SharedLoop>(body, count, ranges, threads_ + 1);
+  to_wake > watchers ? EnqueueHelpers(loop, std::min(to_wake, ranges - 1), /*then_watch=*/true)
+                     : arena_->standby.Offer(loop);
+  loop->Work(0);
+  loop->Await();
+}
+
+// A worker finds an enqueued task at once, but needs many random tries to steal a spawned one.
+void ThreadPool::EnqueueHelpers(const std::shared_ptr<cpu::SharedLoop>& loop, int64_t count,
+                                bool then_watch) {
+  for (int i = 0; i < std::min<int64_t>(threads_, count); ++i) {
     if (arena_->queued_helpers >= kMostHelpersPerThread * threads_) break;
     ++arena_->queued_helpers;
-    arena_->Enqueue([loop, arena = arena_] {
+    ++arena_->queued;
+    arena_->Enqueue([loop, then_watch, arena = arena_] {
       --arena->queued_helpers;
-      loop->Work();
+      --arena->queued;
+      const int thread = 1 + tbb::this_task_arena::current_thread_index();
+      loop->Work(thread);
+      if (then_watch) arena->standby.Watch(thread, arena->queued);
     });
   }
-  loop->Work();
-  loop->Await();
 }
 
 }  // namespace millstream

@@ -7,6 +7,10 @@
 
 namespace millstream {
 
+namespace cpu {
+class SharedLoop;
+}
+
 // A oneTBB arena. It starts no thread until work needs one, and its destructor waits for none.
 class ThreadPool final : public TaskRunner {
  public:
@@ -17,6 +21,9 @@ class ThreadPool final : public TaskRunner {
   int threads() const override { return threads_; }
   void Post(Task task) override;
 
+  void ParallelForArithmetic(int64_t count, double nanoseconds_each,
+                             absl::FunctionRef<void(int64_t, int64_t)> body) override;
+
   // Whether every posted task has finished.
   bool idle() const;
 
@@ -24,6 +31,9 @@ class ThreadPool final : public TaskRunner {
   struct Arena;
 
   void Split(int64_t count, int64_t grain, absl::FunctionRef<void(int64_t, int64_t)> body) override;
+
+  // With `then_watch`, the helpers stay awake for the loops that follow.
+  void EnqueueHelpers(const std::shared_ptr<cpu::SharedLoop>& loop, int64_t count, bool then_watch);
 
   const int threads_;
   const std::shared_ptr<Arena> arena_;  // Posted tasks share it.
