@@ -20,6 +20,7 @@ namespace millstream::ops::HWY_NAMESPACE {
 Loop FindLoop(std::string_view /*name*/, DType /*dtype*/) { return nullptr; }
 RowLoop FindRowLoop(std::string_view /*name*/, DType /*dtype*/) { return nullptr; }
 Loop FindDescent(DType /*dtype*/) { return nullptr; }
+SelectLoop FindSelect(DType /*dtype*/) { return nullptr; }
 Loop FindCast(DType /*from*/, DType /*to*/) { return nullptr; }
 }  // namespace millstream::ops::HWY_NAMESPACE
 
@@ -134,6 +135,27 @@ void VectorDescent(Operand x, Operand y, void* z, int64_t count) {
   if (rest > 0) Put(d, NegMulAdd(xs.Last(rest), ys.Last(rest), zs.Last(rest)), z, whole, rest);
 }
 
+template <typename D>
+void VectorSelect(Operand condition, Operand t, Operand e, void* z, int64_t count) {
+  using Bytes = hn::Rebind<uint8_t, D>;
+  const D d;
+  HWY_ALIGN typename Cursor<Bytes>::Spread condition_spread;
+  HWY_ALIGN typename Cursor<D>::Spread t_spread;
+  HWY_ALIGN typename Cursor<D>::Spread e_spread;
+  Cursor<Bytes> conditions(condition, condition_spread);
+  Cursor<D> ts(t, t_spread);
+  Cursor<D> es(e, e_spread);
+  const size_t rest = static_cast<size_t>(count) % Lanes(d);
+  const size_t whole = count - rest;
+  for (size_t i = 0; i < whole; i += Lanes(d)) {
+    Put(d, IfThenElse(PromoteTo(d, conditions.Next()) == Zero(d), es.Next(), ts.Next()), z, i,
+        Lanes(d));
+  }
+  if (rest == 0) return;
+  Put(d, IfThenElse(PromoteTo(d, conditions.Last(rest)) == Zero(d), es.Last(rest), ts.Last(rest)),
+      z, whole, rest);
+}
+
 // Folds the upper half of a vector onto the lower until one lane is left.
 template <typename F, typename D>
 HWY_INLINE hn::TFromD<D> FoldLanes(D d, hn::Vec<D> lanes) {
@@ -213,6 +235,11 @@ Loop FindDescent(DType dtype) {
                                 : VectorDescent<Descriptor<double>>;
 }
 
+SelectLoop FindSelect(DType dtype) {
+  return IsPlain(dtype) && SizeOf(dtype) == sizeof(uint32_t) ? VectorSelect<Descriptor<uint32_t>>
+                                                             : nullptr;
+}
+
 Loop FindCast(DType from, DType to) {
   Loop loop = nullptr;
   Visit(TypeList<Half, BFloat16>{}, from == DType::kFloat ? to : from, [&]<typename Narrow>() {
@@ -232,6 +259,7 @@ namespace millstream::ops {
 HWY_EXPORT(FindLoop);
 HWY_EXPORT(FindRowLoop);
 HWY_EXPORT(FindDescent);
+HWY_EXPORT(FindSelect);
 HWY_EXPORT(FindCast);
 
 Loop FindVectorLoop(std::string_view op, DType dtype) {
@@ -243,6 +271,8 @@ RowLoop FindVectorRowLoop(std::string_view op, DType dtype) {
 }
 
 Loop FindVectorDescent(DType dtype) { return HWY_DYNAMIC_DISPATCH(FindDescent)(dtype); }
+
+SelectLoop FindVectorSelect(DType dtype) { return HWY_DYNAMIC_DISPATCH(FindSelect)(dtype); }
 
 Loop FindVectorCast(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(FindCast)(from, to); }
 

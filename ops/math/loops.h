@@ -20,6 +20,9 @@ using Loop = void (*)(Operand x, Operand y, void* z, int64_t count);
 // Folds each of `rows` consecutive rows of `length` elements into one element of z.
 using RowLoop = void (*)(const void* x, int64_t rows, int64_t length, void* z);
 
+// z[i] = condition[i] ? t[i] : e[i] for i < count. z overlaps none of them.
+using SelectLoop = void (*)(Operand condition, Operand t, Operand e, void* z, int64_t count);
+
 // The loops of an op of functor_table.h in this processor's widest vectors, or null if there are
 // none for the dtype.
 Loop FindVectorLoop(std::string_view op, DType dtype);
@@ -27,6 +30,9 @@ RowLoop FindVectorRowLoop(std::string_view op, DType dtype);
 
 // Likewise z[i] -= x[i] * y[i], for float and double: a step of gradient descent in one pass.
 Loop FindVectorDescent(DType dtype);
+
+// Likewise for plain elements of 4 bytes.
+SelectLoop FindVectorSelect(DType dtype);
 
 // Likewise a unary loop that converts consecutive elements. These are only the casts that compilers
 // do not vectorise: between float and the 16-bit floats.

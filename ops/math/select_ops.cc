@@ -5,8 +5,6 @@
 namespace millstream::ops {
 namespace {
 
-using SelectLoop = void (*)(Operand condition, Operand t, Operand e, void* z, int64_t count);
-
 // Plain elements are moved as bits, whatever they stand for.
 template <typename T>
 void Choose(Operand condition, Operand t, Operand e, void* __restrict z, int64_t count) {
@@ -33,7 +31,8 @@ void Choose(Operand condition, Operand t, Operand e, void* __restrict z, int64_t
 struct Selector {
   static absl::StatusOr<Selector> FromNode(const KernelSetup& setup) {
     const DType dtype = setup.outputs[0].dtype;
-    Selector selector;
+    Selector selector{FindVectorSelect(dtype)};
+    if (selector.loop != nullptr) return selector;
     if (Visit(ObjectTypes{}, dtype, [&]<typename T>() { selector.loop = Choose<T>; })) {
       return selector;
     }

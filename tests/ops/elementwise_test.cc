@@ -280,6 +280,17 @@ TEST(ElementwiseTest, ReusingBuffersChangesNoValueThatIsStillNeeded) {
   EXPECT_TENSOR(fed, Counting(fed.shape()));
 }
 
+TEST(ElementwiseTest, SelectionsCoverWholeVectorsAndTails) {
+  for (const int64_t size : {5, 16, 77}) {
+    const Tensor x = Counting({size});
+    const Tensor middle = Tensor::Scalar(static_cast<int32_t>(size / 2));
+    const Tensor is_high = Unwrap(RunOp("Greater", {x, middle}));
+    EXPECT_TENSOR(RunOp("SelectV2", {is_high, x, middle}), Unwrap(RunOp("Maximum", {x, middle})));
+    EXPECT_TENSOR(RunOp("SelectV2", {is_high, middle, x}), Unwrap(RunOp("Minimum", {x, middle})));
+    EXPECT_TENSOR(RunOp("SelectV2", {Bools({true}), x, middle}), x);
+  }
+}
+
 TEST(ElementwiseTest, BiasesSelectionsAndClips) {
   const Tensor x = Counting({1, 2, 2});
   EXPECT_TENSOR(RunOp("BiasAdd", {x, Int32s({10, 20})}),
