@@ -1,67 +1,36 @@
 #include <cmath>
-#include <vector>
 
+#include "millstream/ops/array/layout.h"
 #include "millstream/ops/families.h"
 #include "millstream/ops/math/cast.h"
 #include "millstream/ops/nn/batch_norm.h"
-#include "millstream/ops/nn/blocks.h"
+#include "millstream/ops/nn/moments.h"
 #include "millstream/ops/nn/operands.h"
 
 namespace millstream::ops {
 namespace {
 
-constexpr int64_t kBlockElements = 1 << 12;
-constexpr double kNanosecondsEach = 0.2;
+// Each channel of each image is a plane of its own. Small ones are done sooner by transposing.
+constexpr int64_t kLeastPlane = 64;
 
-struct Moments {
-  Tensor mean;
-  Tensor variance;
-};
-
-// The mean of `term(element, column)` in each column. Short sums are of floats, which is fast, and
-// the sums of those are of doubles, which keeps a large batch accurate.
-template <typename Term>
-Tensor ColumnMeans(const Tensor& x, int64_t channels, Term term) {
-  constexpr int64_t kShortRows = 32;
-  std::vector<double> totals(channels);
-  std::vector<float> sums(channels);
-  for (int64_t start = 0; start < x.size();) {
-    const int64_t end = std::min(x.size(), start + (kShortRows * channels));
-    for (; start < end; start += channels) {
-      const float* row = x.data<float>() + start;
-      for (int64_t i = 0; i < channels; ++i) sums[i] += term(row[i], i);
-    }
-    for (int64_t i = 0; i < channels; ++i) totals[i] += std::exchange(sums[i], 0);
+// Requires: the channels are last, or with `plane` above 1 are followed by so many elements.
+Tensor Normalized(TaskRunner& pool, Tensor x, int64_t channels, int64_t plane,
+                  const Epilogue& epilogue) {
+  constexpr double kNanosecondsEach = 0.1;
+  Tensor y = x.writable() ? std::exchange(x, {}) : Tensor(x.dtype(), x.shape());
+  const Tensor& from = x.has_value() ? x : y;
+  if (plane == 1) {
+    epilogue.ApplyToAll(pool, from, y, channels);
+    return y;
   }
-  Tensor means(DType::kFloat, {channels});
-  const double rows = static_cast<double>(x.size()) / static_cast<double>(channels);
-  std::ranges::transform(totals, means.mutable_data<float>(),
-                         [&](double total) { return static_cast<float>(total / rows); });
-  return means;
-}
-
-// In two passes, so that a large mean costs the variance no accuracy.
-Moments MomentsOf(const Tensor& x, int64_t channels) {
-  const Tensor mean =
-      ColumnMeans(x, channels, [](float value, int64_t /*column*/) { return value; });
-  return {mean, ColumnMeans(x, channels, [means = mean.data<float>()](float value, int64_t column) {
-            return (value - means[column]) * (value - means[column]);
-          })};
-}
-
-// Requires: the channels are last.
-Tensor Normalized(TaskRunner& pool, Tensor x, int64_t channels, const Epilogue& epilogue) {
-  if (x.size() == 0) return x;
-  const bool in_place = x.writable();
-  Tensor y = in_place ? std::exchange(x, {}) : Tensor(x.dtype(), x.shape());
-  const Blocks rows(y.size() / channels, DivideUp(kBlockElements, channels));
-  pool.ParallelFor(rows.count, kNanosecondsEach * static_cast<double>(rows.length * channels),
+  float* to = y.mutable_data<float>();
+  pool.ParallelFor(y.size() / plane, kNanosecondsEach * static_cast<double>(plane),
                    [&](int64_t begin, int64_t end) {
                      for (int64_t i = begin; i < end; ++i) {
-                       const int64_t first = rows.First(i) * channels;
-                       if (!in_place) CopyElements(x, first, y, first, rows.Length(i) * channels);
-                       epilogue.Apply(y.mutable_data<float>() + first, rows.Length(i), channels, 0,
-                                      channels);
+                       const int64_t channel = i % channels;
+                       const Epilogue one{epilogue.bias + channel, epilogue.scale + channel,
+                                          epilogue.shift + channel};
+                       one.Apply(from.data<float>() + (i * plane), to + (i * plane), plane, 1);
                      }
                    });
   return y;
@@ -104,15 +73,20 @@ class BatchNorm {
     }
 
     const DType dtype = x.dtype();
-    if (channels_first_) x = ToChannelsLast(device_, x);
+    const bool by_planes =
+        channels_first_ && !training_ && CountBetween(x.shape(), 2, x.rank()) >= kLeastPlane;
+    const int64_t plane = by_planes ? CountBetween(x.shape(), 2, x.rank()) : 1;
+    const bool transposes = channels_first_ && !by_planes;
+    if (transposes) x = ToChannelsLast(device_, x);
     x = Cast(device_.pool(), std::move(x), DType::kFloat);
     const Moments running{mean, variance};
-    const Moments used = training_ ? MomentsOf(x, channels) : running;
+    const Moments used = training_ ? MomentsOf(device_.pool(), x, channels) : running;
     const Moments updated = training_ ? Updated(running, used, x.size()) : running;
     BatchNormTerms terms(scale, offset, used.mean, used.variance, epsilon_);
-    Tensor y = Cast(device_.pool(),
-                    Normalized(device_.pool(), std::move(x), channels, terms.epilogue()), dtype);
-    Tuple outputs{channels_first_ ? ToChannelsFirst(device_, y) : std::move(y),
+    Tensor y =
+        Cast(device_.pool(),
+             Normalized(device_.pool(), std::move(x), channels, plane, terms.epilogue()), dtype);
+    Tuple outputs{transposes ? ToChannelsFirst(device_, y) : std::move(y),
                   updated.mean,
                   updated.variance,
                   used.mean,

@@ -1,8 +1,8 @@
-#include "millstream/ops/array/layout.h"
 #include "millstream/ops/families.h"
 #include "millstream/ops/nn/convolver.h"
 #include "millstream/ops/nn/linear_kernel.h"
 #include "millstream/ops/nn/operands.h"
+#include "millstream/ops/nn/transposed_convolver.h"
 
 namespace millstream::ops {
 namespace {
@@ -76,38 +76,13 @@ absl::StatusOr<Kernel> MakeConvolution(const KernelSetup& setup) {
   return LinearKernel::ToKernel(std::make_shared<Convolution>(setup, attrs, working));
 }
 
-// Adds each pixel's patch, [taps down, taps across, channels of a group], to its place in `image`.
-template <typename T>
-void AddPatches(const Window& window, const Tensor& patches, T* image) {
-  const WindowAxis& height = window.height;
-  const WindowAxis& width = window.width;
-  const int64_t group_channels = window.channels / patches.dim(0);
-  const T* from = patches.data<T>();
-  for (int64_t channel = 0; channel < window.channels; channel += group_channels) {
-    for (int64_t pixel = 0; pixel < height.output * width.output; ++pixel) {
-      const int64_t top = height.Start(pixel / width.output);
-      const int64_t left = width.Start(pixel % width.output);
-      for (int64_t y = top; y < top + height.Reach(1); y += height.dilation) {
-        for (int64_t x = left; x < left + width.Reach(1);
-             x += width.dilation, from += group_channels) {
-          if (y < 0 || y >= height.input || x < 0 || x >= width.input) continue;
-          T* to = image + (((y * width.input) + x) * window.channels) + channel;
-          for (int64_t i = 0; i < group_channels; ++i) to[i] += from[i];
-        }
-      }
-    }
-  }
-}
-
-// The transposed convolution: each pixel of the gradient, times the filter, is a patch of the
-// result.
 class InputGradient {
  public:
   InputGradient(const KernelSetup& setup, const WindowAttrs& attrs, DType working)
       : device_(setup.device),
         attrs_(attrs),
         working_(working),
-        multiply_(setup.device, working, setup.constant_inputs[1] != nullptr) {}
+        convolve_(setup.device, working, setup.constant_inputs[1] != nullptr) {}
 
   absl::StatusOr<Tensor> operator()(const Ints& sizes, const Tensor& filter,
                                     const Tensor& gradient) const {
@@ -122,11 +97,8 @@ class InputGradient {
       return InvalidArgument("with its channels last, out_backprop is ", given, ", but convolving ",
                              image, " with the filter ", filter.shape(), " gives ", expected);
     }
-    Tensor result = Tensor::Zeros(working_, image);
-    if (result.size() > 0 && gradient.size() > 0) {
-      MILLSTREAM_RETURN_IF_ERROR(Spread(window, multiply_.weights().Converted(filter, working_),
-                                        attrs_.In(device_, gradient, working_), result));
-    }
+    MILLSTREAM_ASSIGN_OR_RETURN(Tensor result,
+                                convolve_(window, attrs_.In(device_, gradient, working_), filter));
     return attrs_.Out(device_, std::move(result), gradient.dtype());
   }
 
@@ -139,39 +111,10 @@ class InputGradient {
     return attrs_.ImageShape("input_sizes", shape);
   }
 
-  absl::Status Spread(const Window& window, const Tensor& filter, const Tensor& gradient,
-                      Tensor& result) const {
-    constexpr ProductAttrs kProduct{.batching = ProductAttrs::Batching::kEqual,
-                                    .transpose_b = true};
-    const int64_t groups = window.channels / filter.dim(2);
-    const int64_t outputs = filter.dim(3) / groups;
-    const auto by_group = [&](const Tensor& tensor, int64_t first_row, int64_t rows) {
-      return Walk()
-          .Skip(first_row * filter.dim(3))
-          .Loop(groups, outputs)
-          .Loop(rows, filter.dim(3))
-          .Loop(outputs, 1)
-          .Read(device_, tensor, {groups, rows, outputs});
-    };
-    const Tensor weights = by_group(filter, 0, filter.size() / filter.dim(3));
-    const int64_t pixels = window.height.output * window.width.output;
-    for (int64_t image = 0; image < window.batch; ++image) {
-      MILLSTREAM_ASSIGN_OR_RETURN(
-          const Tensor patches,
-          multiply_(kProduct, by_group(gradient, image * pixels, pixels), weights));
-      const int64_t first = image * (result.size() / window.batch);
-      Visit(TypeList<float, double>{}, working_,
-            [&]<typename T>() { AddPatches(window, patches, result.mutable_data<T>() + first); });
-      if (working_ == DType::kInt32)
-        AddPatches(window, patches, result.mutable_data<uint32_t>() + first);
-    }
-    return absl::OkStatus();
-  }
-
   Device& device_;
   WindowAttrs attrs_;
   DType working_;
-  Multiplier multiply_;
+  TransposedConvolver convolve_;
 };
 
 absl::StatusOr<Kernel> MakeInputGradient(const KernelSetup& setup) {

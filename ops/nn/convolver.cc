@@ -16,7 +16,7 @@ constexpr int64_t kMostBandPixels = 512;
 constexpr int64_t kBandWork = 1 << 19;  // Multiplications that dwarf the cost of starting a band.
 
 // Storing and finishing a result costs about as much as this many multiplications.
-constexpr int64_t kWorkPerResult = 32;
+constexpr int64_t kWorkPerResult = 16;
 
 // With more outputs for each input channel than this, a depthwise filter fills a tile's vectors.
 constexpr int64_t kMostSweptMultiplier = 4;
@@ -120,8 +120,9 @@ struct Convolver::Job {
   int64_t row_size() const { return window.width.output * out_channels(); }
 
   double Nanoseconds(const TileKernel& kernel, int64_t rows) const {
-    return static_cast<double>(rows * row_size()) * static_cast<double>(depth() + kWorkPerResult) *
-           kernel.nanoseconds_each;
+    const int64_t lanes = DivideUp(out_channels(), kernel.lanes) * kernel.lanes;
+    return static_cast<double>(rows * window.width.output * lanes) *
+           static_cast<double>(depth() + kWorkPerResult) * kernel.nanoseconds_each;
   }
 
   // The result, from a call of `convolve(band, part)` for each of `parts` parts of each band.
@@ -131,17 +132,19 @@ struct Convolver::Job {
     Tensor out(images.dtype(), shape);
     const int64_t row_bytes = row_size() * SizeOf(out.dtype());
     const double cost = Nanoseconds(kernel, rows.length) / static_cast<double>(parts);
-    pool.ParallelFor(window.batch * rows.count * parts, cost, [&](int64_t begin, int64_t end) {
-      BandReader reader(window, images);
-      for (int64_t i = begin; i < end;) {
-        const int64_t image = i / parts / rows.count;
-        const int64_t index = i / parts % rows.count;
-        const Band band{
-            reader.Read(image, rows.First(index), rows.Length(index)), rows.Length(index),
-            out.mutable_data() + (((image * rows.total) + rows.First(index)) * row_bytes)};
-        for (int64_t part = i % parts; part < parts && i < end; ++part, ++i) convolve(band, part);
-      }
-    });
+    pool.ParallelForArithmetic(
+        window.batch * rows.count * parts, cost, [&](int64_t begin, int64_t end) {
+          BandReader reader(window, images);
+          for (int64_t i = begin; i < end;) {
+            const int64_t image = i / parts / rows.count;
+            const int64_t index = i / parts % rows.count;
+            const Band band{
+                reader.Read(image, rows.First(index), rows.Length(index)), rows.Length(index),
+                out.mutable_data() + (((image * rows.total) + rows.First(index)) * row_bytes)};
+            for (int64_t part = i % parts; part < parts && i < end; ++part, ++i)
+              convolve(band, part);
+          }
+        });
     return Pooled(pool, epilogue.pooling, std::move(out));
   }
 
@@ -152,7 +155,7 @@ struct Convolver::Job {
     const RowSweep sweep = FindRowSweep(SweepKind::kMax, DType::kFloat);
     Tensor out(DType::kFloat, *whole.OutputShape(out_channels()));
     const int64_t pooled_row_size = whole.width.output * out_channels();
-    pool.ParallelFor(
+    pool.ParallelForArithmetic(
         window.batch * rows.count, Nanoseconds(kernel, rows.length),
         [&](int64_t begin, int64_t end) {
           BandReader reader(window, images);
@@ -193,7 +196,7 @@ absl::StatusOr<Tensor> Convolver::operator()(const Window& window, const Tensor&
     return Pooled(pool_, epilogue.pooling, std::move(product));
   }
   Job job{window, images, filter, epilogue, shape};
-  if (depthwise_ != nullptr && job.groups() > 1 && filter.dim(2) == 1 &&
+  if (depthwise_ != nullptr && filter.dim(2) == 1 &&
       out_channels <= kMostSweptMultiplier * window.channels) {
     return Pooled(pool_, epilogue.pooling, RunDepthwise(job));
   }
@@ -207,7 +210,8 @@ absl::StatusOr<Tensor> Convolver::operator()(const Window& window, const Tensor&
       window.width.output > kMostBandPixels && !epilogue.pooling.active()) {
     std::swap(job.window.height, job.window.width);  // A long signal is cut into bands too.
   }
-  std::optional<Tensor> out = TryOneDnn(job);
+  std::optional<Tensor> out = TryWinograd(job);
+  if (!out) out = TryOneDnn(job);
   return out ? *std::move(out) : RunAsTiles(job);
 }
 
@@ -222,7 +226,7 @@ Tensor Convolver::RunDepthwise(const Job& job) const {
   window.channels = job.out_channels();
   Tensor out(job.images.dtype(), job.shape);
   SweepImages(pool_, depthwise_, window, repeated, job.filter.data(), out, [&](void* row) {
-    job.epilogue.Apply(row, window.width.output, window.channels, 0, window.channels);
+    job.epilogue.Apply(row, row, window.width.output, window.channels);
   });
   return out;
 }
@@ -261,10 +265,26 @@ Tensor Convolver::RunAsTiles(const Job& job) const {
                                  .b = panels.At(0, column),
                                  .b_stride = panels.row_stride,
                                  .out = band.out + (column * bytes),
-                                 .out_stride = job.out_channels()};
+                                 .out_stride = job.out_channels(),
+                                 .epilogue = job.epilogue.empty() ? nullptr : &job.epilogue,
+                                 .first_column = column};
         kernel_.multiply(block);
-        job.epilogue.Apply(block.out, block.rows, block.out_stride, column, block.columns);
       });
+}
+
+std::optional<Tensor> Convolver::TryWinograd(const Job& job) const {
+  if (job.images.dtype() != DType::kFloat || job.groups() > 1 || !Winograd::Suits(job.window)) {
+    return std::nullopt;
+  }
+  const Epilogue::Pooling& pooling = job.epilogue.pooling;
+  const bool pools = Winograd::Pools(pooling);
+  Tensor out(DType::kFloat, pools
+                                ? *PoolingWindow(pooling, job.shape).OutputShape(job.out_channels())
+                                : job.shape);
+  if (!winograd_.Run(pool_, job.window, job.images, job.filter, weights(), job.epilogue, out)) {
+    return std::nullopt;
+  }
+  return pools ? std::move(out) : Pooled(pool_, pooling, std::move(out));
 }
 
 std::optional<Tensor> Convolver::TryOneDnn(const Job& job) const {
@@ -294,8 +314,7 @@ std::optional<Tensor> Convolver::TryOneDnn(const Job& job) const {
   if (!packed) return std::nullopt;
   return job.ByBands(pool_, kernel_, rows, 1, [&](const Job::Band& band, int64_t /*part*/) {
     packed->Run(band.rows, band.input, band.out);
-    job.epilogue.Apply(band.out, band.rows * window.width.output, job.out_channels(), 0,
-                       job.out_channels());
+    job.epilogue.Apply(band.out, band.out, band.rows * window.width.output, job.out_channels());
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "millstream/ops/nn/multiplier.h"
 #include "millstream/ops/nn/window_sweep.h"
+#include "millstream/ops/nn/winograd.h"
 
 namespace millstream::ops {
 
@@ -29,12 +30,14 @@ class Convolver {
 
   Tensor RunDepthwise(const Job& job) const;
   Tensor RunAsTiles(const Job& job) const;
+  std::optional<Tensor> TryWinograd(const Job& job) const;
   std::optional<Tensor> TryOneDnn(const Job& job) const;
 
   TaskRunner& pool_;
   Device& device_;
   TileKernel kernel_;
   RowSweep depthwise_;  // May be null.
+  Winograd winograd_;
   Multiplier multiply_;
 };
 

@@ -1,7 +1,7 @@
 #include "millstream/ops/nn/epilogue.h"
 
 #include <array>
-#include <limits>
+#include <utility>
 
 #include "millstream/ops/nn/targets.h"
 
@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "millstream/ops/nn/epilogue.cc"
 #include <hwy/foreach_target.h>
 
-#include "millstream/ops/nn/partial_vectors-inl.h"
+#include "millstream/ops/nn/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace millstream::ops::HWY_NAMESPACE {
@@ -19,48 +19,47 @@ using Part = PartialVector<float>;
 
 constexpr int64_t kStripRows = 12;  // Few enough to share a set of the first-level cache.
 
-// Goes down one vector's width of columns, whose terms stay in registers.
-template <bool kScales>
-HWY_INLINE void ApplyToStrip(const Epilogue& epilogue, const Part part, int64_t column, float* at,
-                             int64_t rows, int64_t stride) {
-  const Part::Tag tag;
-  const auto nothing = hn::Set(tag, -0.0F);  // Adding it changes not even the sign of a zero.
-  const auto bias = epilogue.bias != nullptr ? part.Load(epilogue.bias + column) : nothing;
-  const auto scale =
-      epilogue.scale != nullptr ? part.Load(epilogue.scale + column) : hn::Set(tag, 1.0F);
-  const auto shift = epilogue.shift != nullptr ? part.Load(epilogue.shift + column) : nothing;
-  // Without an activation, the bounds are infinite.
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const auto low =
-      hn::Set(tag, epilogue.activation == Epilogue::Activation::kNone ? -kInfinity : 0);
-  const auto high =
-      hn::Set(tag, epilogue.activation == Epilogue::Activation::kRelu6 ? 6 : kInfinity);
-  // Rows narrower than a vector overlap, and a load would wait for the store of the row before it.
-  std::array<Part::Vector, kStripRows> loaded;
+// Goes down one vector's width of columns at a time, whose terms stay in registers.
+void ApplyInStrips(const Epilogue& epilogue, const float* from, float* to, int64_t rows,
+                   int64_t columns) {
+  for (int64_t top = 0; top < rows; top += kStripRows) {
+    const int64_t height = std::min(kStripRows, rows - top);
+    for (int64_t column = 0; column < columns; column += Part::kLanes) {
+      const Part part(columns - column);
+      const VectorEpilogue finish(epilogue, part, column);
+      const int64_t first = (top * columns) + column;
+      // Partial vectors overlap, and a load would wait for the store of the row before it.
+      std::array<Part::Vector, kStripRows> loaded;
 #pragma GCC unroll 4
-  for (int64_t row = 0; row < rows; ++row) loaded[row] = part.Load(at + (row * stride));
+      for (int64_t i = 0; i < height; ++i) loaded[i] = part.Load(from + first + (i * columns));
 #pragma GCC unroll 4
-  for (int64_t row = 0; row < rows; ++row, at += stride) {
-    auto x = hn::Add(loaded[row], bias);
-    if constexpr (kScales) x = hn::MulAdd(x, scale, shift);
-    x = hn::IfThenElse(hn::Lt(x, low), low, x);  // Keeps a NaN, which Max() may not.
-    x = hn::IfThenElse(hn::Gt(x, high), high, x);
-    part.Store(x, at);
+      for (int64_t i = 0; i < height; ++i)
+        part.Store(finish(loaded[i]), to + first + (i * columns));
+    }
   }
 }
 
-void ApplyEpilogue(const Epilogue& epilogue, float* block, int64_t rows, int64_t stride,
-                   int64_t first_column, int64_t columns) {
-  const bool scales = epilogue.scale != nullptr || epilogue.shift != nullptr;
-  for (int64_t row = 0; row < rows; row += kStripRows) {
-    const int64_t height = std::min(kStripRows, rows - row);
-    for (int64_t i = 0; i < columns; i += Part::kLanes) {
-      const Part part(columns - i);
-      float* at = block + (row * stride) + i;
-      scales ? ApplyToStrip<true>(epilogue, part, first_column + i, at, height, stride)
-             : ApplyToStrip<false>(epilogue, part, first_column + i, at, height, stride);
+// Narrow rows are joined, as many at a time as a vector has lanes, so that they fill whole vectors.
+void ApplyEpilogue(const Epilogue& epilogue, const float* from, float* to, int64_t rows,
+                   int64_t columns) {
+  constexpr int64_t kWidestJoined = Part::kLanes / 2;
+  const int64_t joined_rows = columns <= kWidestJoined ? rows / Part::kLanes : 0;
+  const int64_t joined_columns = columns * Part::kLanes;
+  if (joined_rows > 0) {
+    Epilogue joined = epilogue;
+    std::array<float, 3 * kWidestJoined * Part::kLanes> repeated;
+    float* next = repeated.data();
+    for (const float** term : {&joined.bias, &joined.scale, &joined.shift}) {
+      if (*term == nullptr) continue;
+      for (int64_t i = 0; i < joined_columns; ++i) {
+        next[i] = i < columns ? (*term)[i] : next[i - columns];
+      }
+      *term = std::exchange(next, next + joined_columns);
     }
+    ApplyInStrips(joined, from, to, joined_rows, joined_columns);
   }
+  const int64_t done = joined_rows * joined_columns;
+  ApplyInStrips(epilogue, from + done, to + done, rows - (joined_rows * Part::kLanes), columns);
 }
 
 }  // namespace
@@ -72,13 +71,21 @@ namespace millstream::ops {
 
 HWY_EXPORT(ApplyEpilogue);
 
-void Epilogue::Apply(void* block, int64_t rows, int64_t stride, int64_t first_column,
-                     int64_t columns) const {
-  if (bias == nullptr && scale == nullptr && shift == nullptr && activation == Activation::kNone) {
-    return;
-  }
-  HWY_DYNAMIC_DISPATCH(ApplyEpilogue)
-  (*this, static_cast<float*>(block), rows, stride, first_column, columns);
+void Epilogue::Apply(const void* from, void* to, int64_t rows, int64_t columns) const {
+  if (empty()) return;
+  const auto apply = HWY_DYNAMIC_DISPATCH(ApplyEpilogue);
+  apply(*this, static_cast<const float*>(from), static_cast<float*>(to), rows, columns);
+}
+
+void Epilogue::ApplyToAll(TaskRunner& pool, const Tensor& from, Tensor& to, int64_t columns) const {
+  constexpr double kNanosecondsEach = 0.1;
+  if (from.size() == 0) return;
+  float* results = to.mutable_data<float>();
+  pool.ParallelFor(from.size() / columns, kNanosecondsEach * static_cast<double>(columns),
+                   [&](int64_t begin, int64_t end) {
+                     Apply(from.data<float>() + (begin * columns), results + (begin * columns),
+                           end - begin, columns);
+                   });
 }
 
 }  // namespace millstream::ops

@@ -2,11 +2,14 @@
 
 #include <cstdint>
 
+#include "millstream/core/task_runner.h"
+#include "millstream/core/tensor.h"
+
 namespace millstream::ops {
 
-// What follows a float32 product or convolution, applied to each block of the result while it is
-// still in the cache: activation((x + bias) * scale + shift). Each array has one element for each
-// column or channel, and may be null.
+// What follows a float32 product or convolution, applied to the result while it is still in
+// registers or in the cache: activation((x + bias) * scale + shift). Each array has one element for
+// each column or channel, and may be null.
 struct Epilogue {
   enum class Activation : uint8_t { kNone, kRelu, kRelu6 };
 
@@ -20,9 +23,18 @@ struct Epilogue {
     bool keeps_partial = false;
   };
 
-  // Rewrites a block whose first column is `first_column` of the whole result.
-  void Apply(void* block, int64_t rows, int64_t stride, int64_t first_column,
-             int64_t columns) const;
+  // Whether Apply() changes nothing.
+  bool empty() const {
+    return bias == nullptr && scale == nullptr && shift == nullptr &&
+           activation == Activation::kNone;
+  }
+
+  // Takes whole rows of the result from `from` to `to`, which are the same or do not overlap.
+  // Requires: they are the same if this is empty.
+  void Apply(const void* from, void* to, int64_t rows, int64_t columns) const;
+
+  // The same for all the rows of a tensor, on several threads if they are many.
+  void ApplyToAll(TaskRunner& pool, const Tensor& from, Tensor& to, int64_t columns) const;
 
   const float* bias = nullptr;
   const float* scale = nullptr;

@@ -10,11 +10,15 @@ constexpr int64_t kTileBlockRows = 48;  // A multiple of every tile's height.
 constexpr int64_t kOneDnnBlockRows = 128;
 constexpr int64_t kLeastDotDepth = 32;
 constexpr int64_t kMostDotRows = 4;
-
-constexpr int64_t kLeastCostedColumns = 16;  // A vector takes as long however few lanes are used.
+constexpr int64_t kMostBatchedRows = 8;  // Of products so small that a call for each would show.
 
 // Reading a row of b costs about as much as multiplying it by this many elements of a.
 constexpr int64_t kRowsPerRead = 4;
+constexpr double kNanosecondsPerPiece = 10;
+
+// Threads that share a short product spend much of what they gain on fetching its operands from
+// each other, so it counts for only this part of its time.
+constexpr double kGainOfShortProduct = 1.0 / 3;
 
 }  // namespace
 
@@ -34,36 +38,58 @@ struct Multiplier::Job {
   Weights::Matrices b_matrices() const { return {shape.depth, shape.columns, attrs.transpose_b}; }
   bool has_one_b() const { return b.size() == shape.depth * shape.columns; }
 
-  // Calls `multiply` on every block, and then the epilogue. Neighbours share their columns of b.
+  // For loops that do not apply the epilogue themselves.
+  void Finish(TaskRunner& pool) const {
+    if (!epilogue.empty()) epilogue.ApplyToAll(pool, out, out, shape.columns);
+  }
+
+  Piece PieceAt(int64_t product, int64_t row, int64_t rows, int64_t column, int64_t columns) const {
+    const auto matrix_of = [&](const Tensor& operand, int64_t matrix_size) {
+      const bool broadcasts = product > 0 && operand.size() != shape.count * matrix_size;
+      return broadcasts ? shape.MatrixIndex(operand.shape(), product) : product;
+    };
+    const int64_t bytes = SizeOf(a.dtype());
+    const int64_t a_size = shape.rows * shape.depth;
+    return {.b_matrix = matrix_of(b, shape.depth * shape.columns),
+            .rows = rows,
+            .first_column = column,
+            .columns = columns,
+            .a = a.data() + (((matrix_of(a, a_size) * a_size) + (row * a_row_stride())) * bytes),
+            .out = out.mutable_data() +
+                   (((((product * shape.rows) + row) * shape.columns) + column) * bytes)};
+  }
+
+  double Nanoseconds(const TileKernel& kernel, int64_t rows, int64_t columns) const {
+    const double work = static_cast<double>(rows + kRowsPerRead) *
+                        static_cast<double>(std::max(columns, kernel.lanes) * shape.depth);
+    return kNanosecondsPerPiece + (work * kernel.nanoseconds_each);
+  }
+
+  // Calls `multiply` on every block. Neighbours share their columns of b.
   template <typename Multiply>
   void ForEachPiece(TaskRunner& pool, const TileKernel& kernel, Blocks rows, Blocks columns,
                     Multiply multiply) const {
-    const int64_t bytes = SizeOf(a.dtype());
     const auto run = [&](int64_t product, int64_t column_block, int64_t row_block) {
-      const int64_t row = rows.First(row_block);
-      const int64_t column = columns.First(column_block);
-      const int64_t a_matrix = product == 0 ? 0 : shape.MatrixIndex(a.shape(), product);
-      const Piece piece{
-          .b_matrix = product == 0 ? 0 : shape.MatrixIndex(b.shape(), product),
-          .rows = rows.Length(row_block),
-          .first_column = column,
-          .columns = columns.Length(column_block),
-          .a =
-              a.data() + (((a_matrix * shape.rows * shape.depth) + (row * a_row_stride())) * bytes),
-          .out = out.mutable_data() +
-                 (((((product * shape.rows) + row) * shape.columns) + column) * bytes)};
-      multiply(piece);
-      epilogue.Apply(piece.out, piece.rows, shape.columns, column, piece.columns);
+      multiply(PieceAt(product, rows.First(row_block), rows.Length(row_block),
+                       columns.First(column_block), columns.Length(column_block)));
     };
     const int64_t pieces = shape.count * columns.count * rows.count;
     if (pieces == 1) return run(0, 0, 0);
-    const double work =
-        static_cast<double>(rows.length + kRowsPerRead) *
-        static_cast<double>(std::max(columns.length, kLeastCostedColumns) * shape.depth);
-    pool.ParallelFor(pieces, work * kernel.nanoseconds_each, [&](int64_t begin, int64_t end) {
+    double cost = Nanoseconds(kernel, rows.length, columns.length);
+    if (cost * static_cast<double>(pieces) <= 2.0 * TaskRunner::kWorthAThread.count()) {
+      cost *= kGainOfShortProduct;
+    }
+    pool.ParallelForArithmetic(pieces, cost, [&](int64_t begin, int64_t end) {
+      int64_t row_block = begin % rows.count;
+      int64_t column_block = begin / rows.count % columns.count;
+      int64_t product = begin / rows.count / columns.count;
       for (int64_t i = begin; i < end; ++i) {
-        const int64_t strip = i / rows.count;
-        run(strip / columns.count, strip % columns.count, i % rows.count);
+        run(product, column_block, row_block);
+        if (++row_block < rows.count) continue;
+        row_block = 0;
+        if (++column_block < columns.count) continue;
+        column_block = 0;
+        ++product;
       }
     });
   }
@@ -94,7 +120,7 @@ absl::StatusOr<Tensor> Multiplier::operator()(const ProductAttrs& attrs, const T
       static_cast<double>(shape.rows) * static_cast<double>(shape.depth * shape.columns);
   if (shape.depth == 0) {
     std::memset(out.mutable_data(), 0, out.bytes());
-    epilogue.Apply(out.mutable_data(), shape.count * shape.rows, shape.columns, 0, shape.columns);
+    job.Finish(device_.pool());
   } else if (depth_is_adjacent && shape.depth >= kLeastDotDepth &&
              std::min(shape.rows, shape.columns) <= kMostDotRows) {
     RunAsDots(job);
@@ -102,6 +128,9 @@ absl::StatusOr<Tensor> Multiplier::operator()(const ProductAttrs& attrs, const T
              2 * shape.rows * (shape.depth + shape.columns) <= shape.depth * shape.columns) {
     const std::optional<Panels> kept = weights_.KeptPanels(b, job.b_matrices(), kernel_);
     kept ? RunAsTiles(job, *kept) : RunTransposed(job);
+  } else if (attrs.transpose_a && shape.count == 1 && 2 * shape.columns <= kernel_.lanes &&
+             shape.rows >= kernel_.lanes && shape.depth >= kLeastDotDepth) {
+    RunTransposed(job);
   } else if (a.dtype() != DType::kFloat || work < OneDnn::kLeastWork || !TryOneDnn(job)) {
     RunAsTiles(job);
   }
@@ -125,22 +154,24 @@ void Multiplier::RunAsDots(const Job& job) const {
           }
         }
       });
+  job.Finish(device_.pool());
 }
 
-// Transposing a few rows of a and of the result costs less than transposing all of b.
+// Multiplies the transposes in the other order. Transposing a few rows of a and of the result costs
+// less than transposing all of b; and a result with few columns fills vectors with its rows.
 void Multiplier::RunTransposed(const Job& job) const {
   const ProductShape& shape = job.shape;
   Tensor transposed(job.out.dtype(), {shape.columns, shape.rows});
-  const ProductAttrs attrs{.transpose_b = !job.attrs.transpose_a};
+  const ProductAttrs attrs{.transpose_a = !job.attrs.transpose_b,
+                           .transpose_b = !job.attrs.transpose_a};
   const ProductShape swapped_shape{transposed.shape(), 1, shape.columns, shape.depth, shape.rows};
   const Epilogue none;
   const Job swapped{attrs, swapped_shape, job.b, job.a, none, transposed};
   RunAsTiles(swapped,
              weights_.PanelsForOneCall(job.a, swapped.b_matrices(), shape.columns, kernel_));
-  const Shape result{shape.rows, shape.columns};
-  device_.Copy(StridedCopy::Of(result, {.strides = {1, shape.rows}}, StridedCopy::Dense(result)),
-               transposed, job.out);
-  job.epilogue.Apply(job.out.mutable_data(), shape.rows, shape.columns, 0, shape.columns);
+  kernel_.transpose({shape.columns, shape.rows, transposed.data(), shape.rows,
+                     job.out.mutable_data(), shape.columns});
+  job.Finish(device_.pool());
 }
 
 void Multiplier::RunAsTiles(const Job& job) const {
@@ -149,19 +180,34 @@ void Multiplier::RunAsTiles(const Job& job) const {
 
 void Multiplier::RunAsTiles(const Job& job, const Panels& panels) const {
   const ProductShape& shape = job.shape;
-  job.ForEachPiece(device_.pool(), kernel_, {shape.rows, kTileBlockRows},
-                   {shape.columns, kernel_.panel_width}, [&](const Job::Piece& piece) {
-                     kernel_.multiply({.rows = piece.rows,
-                                       .columns = piece.columns,
-                                       .a = piece.a,
-                                       .row_stride = job.a_row_stride(),
-                                       .run_length = shape.depth,
-                                       .depth_stride = job.a_depth_stride(),
-                                       .b = panels.At(piece.b_matrix, piece.first_column),
-                                       .b_stride = panels.row_stride,
-                                       .out = piece.out,
-                                       .out_stride = shape.columns});
-                   });
+  const auto multiply = [&](const Job::Piece& piece, ProductBlock::Batch batch = {}) {
+    kernel_.multiply({.rows = piece.rows,
+                      .columns = piece.columns,
+                      .a = piece.a,
+                      .row_stride = job.a_row_stride(),
+                      .run_length = shape.depth,
+                      .depth_stride = job.a_depth_stride(),
+                      .b = panels.At(piece.b_matrix, piece.first_column),
+                      .b_stride = panels.row_stride,
+                      .out = piece.out,
+                      .out_stride = shape.columns,
+                      .epilogue = job.epilogue.empty() ? nullptr : &job.epilogue,
+                      .first_column = piece.first_column,
+                      .batch = batch});
+  };
+  const int64_t a_size = shape.rows * shape.depth;
+  if (shape.count == 1 || shape.rows > kMostBatchedRows || shape.columns > kernel_.panel_width ||
+      job.a.size() != shape.count * a_size ||
+      job.b.size() != shape.count * shape.depth * shape.columns) {
+    return job.ForEachPiece(device_.pool(), kernel_, {shape.rows, kTileBlockRows},
+                            {shape.columns, kernel_.panel_width}, multiply);
+  }
+  device_.pool().ParallelFor(
+      shape.count, job.Nanoseconds(kernel_, shape.rows, shape.columns),
+      [&](int64_t begin, int64_t end) {
+        multiply(job.PieceAt(begin, 0, shape.rows, 0, shape.columns),
+                 {end - begin, a_size, panels.matrix_stride, shape.rows * shape.columns});
+      });
 }
 
 bool Multiplier::TryOneDnn(const Job& job) const {
@@ -186,7 +232,10 @@ bool Multiplier::TryPackedOnOneDnn(const Job& job, const Blocks& rows) const {
   });
   if (!packed) return false;
   job.ForEachPiece(device_.pool(), kernel_, rows, {shape.columns, shape.columns},
-                   [&](const Job::Piece& piece) { packed->Run(piece.rows, piece.a, piece.out); });
+                   [&](const Job::Piece& piece) {
+                     packed->Run(piece.rows, piece.a, piece.out);
+                     job.epilogue.Apply(piece.out, piece.out, piece.rows, shape.columns);
+                   });
   return true;
 }
 
@@ -210,6 +259,7 @@ void Multiplier::RunUnpackedOnOneDnn(const Job& job) const {
                                 {b, transpose_b ? shape.depth : shape.columns, transpose_b},
                                 reinterpret_cast<float*>(piece.out), shape.columns);
       });
+  job.Finish(device_.pool());
 }
 
 }  // namespace millstream::ops

@@ -35,10 +35,12 @@ class Pooler {
                            " channels do not divide into windows of ", group);
     }
     MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, window.OutputShape(window.channels / group));
-    if (group > 1) {  // The channels of each pixel become one row of an image with one channel.
-      const int64_t pixels = image[0] * image[1] * image[2];
-      window = {.batch = pixels,
-                .width = {.input = image[3], .output = shape[3], .taps = group, .stride = group},
+    if (group > 1) {  // The channels of a row of pixels become a row of an image with one channel.
+      window = {.batch = image[0] * image[1],
+                .width = {.input = image[2] * image[3],
+                          .output = shape[2] * shape[3],
+                          .taps = group,
+                          .stride = group},
                 .channels = 1};
     }
     Tensor out(working_, shape);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "millstream/core/dtype.h"
+#include "millstream/ops/nn/epilogue.h"
 
 namespace millstream::ops {
 
@@ -32,25 +33,27 @@ struct ProductBlock {
 
   void* out;
   int64_t out_stride;
+
+  const Epilogue* epilogue = nullptr;  // Applied before the result is stored.
+  int64_t first_column = 0;            // Among the epilogue's.
+
+  // Small products of one shape cost less in one call. The strides lead from each to the next.
+  struct Batch {
+    int64_t count = 1;
+    int64_t a_stride = 0;
+    int64_t b_stride = 0;
+    int64_t out_stride = 0;
+  } batch = {};
 };
 
-// Calls to Next() give where each row of a block's `a` starts.
-class RowStarts {
- public:
-  explicit RowStarts(const ProductBlock& block) : block_(block) {}
-
-  int64_t Next() {
-    if (in_line_ == block_.rows_per_line) {
-      in_line_ = 0;
-      line_start_ += block_.line_stride;
-    }
-    return line_start_ + (in_line_++ * block_.row_stride);
-  }
-
- private:
-  const ProductBlock& block_;
-  int64_t line_start_ = 0;
-  int64_t in_line_ = 0;
+// to[j * to_stride + i] = from[i * from_stride + j], for each row i and column j.
+struct Transposition {
+  int64_t rows;
+  int64_t columns;
+  const void* from;
+  int64_t from_stride;
+  void* to;
+  int64_t to_stride;
 };
 
 // The loops for one element type on this processor.
@@ -58,13 +61,12 @@ struct TileKernel {
   // Requires: `dtype` is a WorkingType().
   static TileKernel For(DType dtype);
 
-  int64_t panel_width;
+  int64_t lanes;            // Fewer columns than this take just as long.
+  int64_t panel_width;      // A multiple of `lanes`.
   double nanoseconds_each;  // Roughly, for one multiplication and addition.
   void (*multiply)(const ProductBlock& block);
   void (*dot)(const void* a, const void* b, int64_t length, void* out);
+  void (*transpose)(const Transposition& block);
 };
-
-// For float32, float64 and int32.
-TileKernel VectorTileKernel(DType dtype);
 
 }  // namespace millstream::ops

@@ -21,7 +21,7 @@ class WeightCache {
  public:
   // Names one way to rearrange weights.
   struct Layout {
-    enum Kind : uint8_t { kConverted, kPanels, kOneDnn };
+    enum Kind : uint8_t { kConverted, kFlipped, kPanels, kWinograd, kOneDnn };
     bool operator==(const Layout&) const = default;
 
     Kind kind;

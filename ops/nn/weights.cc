@@ -23,23 +23,31 @@ bool GainsByPacking(const Tensor& weights, const Weights::Matrices& matrices,
 // [matrix, panel, depth, width], where the last panel may be partly unused.
 Tensor Pack(Device& device, const Tensor& weights, const Weights::Matrices& matrices,
             const TileKernel& kernel) {
+  constexpr double kNanosecondsPerByte = 0.025;
   const int64_t depth = matrices.depth;
-  const int64_t columns = matrices.columns;
-  const int64_t width = std::min(columns, kernel.panel_width);
-  const int64_t count = weights.size() / (depth * columns);
-  Tensor packed(weights.dtype(), {count, DivideUp(columns, width), depth, width});
-  const int64_t column_stride = matrices.transposed ? depth : 1;
-  const auto copy = [&](int64_t first_panel, int64_t panels, int64_t used) {
-    if (panels * used == 0) return;
-    const StridedCopy::Side from{
-        first_panel * width * column_stride,
-        {depth * columns, width * column_stride, matrices.transposed ? 1 : columns, column_stride}};
-    StridedCopy::Side to = StridedCopy::Dense(packed.shape());
-    to.offset = first_panel * depth * width;
-    device.Copy(StridedCopy::Of({count, panels, depth, used}, from, to), weights, packed);
+  const int64_t bytes = SizeOf(weights.dtype());
+  const Blocks panels(matrices.columns, kernel.panel_width);
+  const int64_t count = weights.size() / (depth * panels.total);
+  Tensor packed(weights.dtype(), {count, panels.count, depth, panels.length});
+  const int64_t panel_bytes = depth * panels.length * bytes;
+  const auto pack = [&](const std::byte* matrix, int64_t first, int64_t columns, std::byte* to) {
+    if (matrices.transposed) {
+      return kernel.transpose(
+          {columns, depth, matrix + (first * depth * bytes), depth, to, panels.length});
+    }
+    for (int64_t row = 0; row < depth; ++row, to += panels.length * bytes) {
+      std::memcpy(to, matrix + (((row * panels.total) + first) * bytes), columns * bytes);
+    }
   };
-  copy(0, columns / width, width);
-  copy(columns / width, 1, columns % width);
+  device.pool().ParallelFor(
+      count * panels.count, kNanosecondsPerByte * static_cast<double>(panel_bytes),
+      [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          pack(weights.data() + (i / panels.count * depth * panels.total * bytes),
+               panels.First(i % panels.count), panels.Length(i % panels.count),
+               packed.mutable_data() + (i * panel_bytes));
+        }
+      });
   return packed;
 }
 

@@ -58,6 +58,12 @@ class Weights {
 
   Tensor Converted(const Tensor& weights, DType dtype) const;
 
+  // What `pack` makes of `weights`, remembered unless they keep changing.
+  Tensor Packed(const Tensor& weights, WeightCache::Layout layout,
+                absl::FunctionRef<Tensor()> pack) const {
+    return caches_->packed.FindOrMake(weights, layout, pack);
+  }
+
   // Nothing if packing gains nothing, or the weights keep changing.
   std::optional<Panels> KeptPanels(const Tensor& weights, const Matrices& matrices,
                                    const TileKernel& kernel) const;

@@ -1,6 +1,7 @@
 #include "millstream/ops/nn/window_sweep.h"
 
 #include <limits>
+#include <utility>
 
 #include "millstream/ops/nn/blocks.h"
 #include "millstream/ops/nn/targets.h"
@@ -45,7 +46,7 @@ struct Outputs {
 template <SweepKind kKind, typename V>
 HWY_INLINE V Take(V result, V value, V weight) {
   if constexpr (kKind == SweepKind::kMax) {
-    return hn::IfThenElse(hn::Gt(value, result), value, result);
+    return Larger(value, result);
   } else if constexpr (kKind == SweepKind::kMean) {
     return hn::Add(result, value);
   } else {
@@ -53,15 +54,72 @@ HWY_INLINE V Take(V result, V value, V weight) {
   }
 }
 
+// A vector that holds some of the channels of one pixel.
+template <typename T>
+struct OnePixel : PartialVector<T> {
+  HWY_INLINE explicit OnePixel(int64_t channels) : PartialVector<T>(channels) {}
+  static constexpr int64_t pixels() { return 1; }
+  HWY_INLINE auto LoadWeights(const T* from) const { return this->Load(from); }
+};
+
+// A vector that holds all the channels of several pixels. It is loaded from the input as it lies,
+// and the lanes of pixels that the stride steps over are dropped when it is stored.
+class SeveralPixels {
+ public:
+  using Part = PartialVector<float>;
+
+  static int64_t CountFor(const Window& window) {
+    return 1 + ((Part::kLanes - window.channels) / (window.width.stride * window.channels));
+  }
+
+  // Requires: CountFor(window) > 1.
+  HWY_INLINE explicit SeveralPixels(const Window& window)
+      : pixels_(CountFor(window)),
+        in_((((pixels_ - 1) * window.width.stride) + 1) * window.channels),
+        weights_(window.channels),
+        out_(pixels_ * window.channels),
+        repeat_(Picking(window.channels, 0, Part::kLanes)),
+        keep_(Picking(window.channels, window.width.stride, pixels_ * window.channels)) {}
+
+  int64_t pixels() const { return pixels_; }
+  HWY_INLINE Part::Vector Load(const float* from) const { return in_.Load(from); }
+  HWY_INLINE Part::Vector LoadWeights(const float* from) const {
+    return hn::TableLookupLanes(weights_.Load(from), repeat_);
+  }
+  HWY_INLINE void Store(Part::Vector vector, float* to) const {
+    out_.Store(hn::TableLookupLanes(vector, keep_), to);
+  }
+
+ private:
+  using Indices = decltype(hn::SetTableIndices(Part::Tag(), std::declval<const int32_t*>()));
+
+  // Fills the first `lanes` lanes with every `stride`th pixel.
+  static HWY_INLINE Indices Picking(int64_t channels, int64_t stride, int64_t lanes) {
+    std::array<int32_t, Part::kLanes> indices{};
+    for (int64_t i = 0; i < lanes; ++i) {
+      indices[i] =
+          static_cast<int32_t>(i < channels ? i : indices[i - channels] + (stride * channels));
+    }
+    return hn::SetTableIndices(Part::Tag(), indices.data());
+  }
+
+  int64_t pixels_;
+  Part in_;
+  Part weights_;
+  Part out_;
+  Indices repeat_;
+  Indices keep_;
+};
+
 // Several results at once hide each other's latency, and pixels share each load of the filter.
-template <SweepKind kKind, int kPixels, int kVectors, typename T>
-HWY_INLINE void SweepTile(const Outputs<T>& tile, int64_t channel, const PartialVector<T> part) {
+template <SweepKind kKind, int kPixels, int kVectors, typename T, typename Holder>
+HWY_INLINE void SweepTile(const Outputs<T>& tile, int64_t channel, const Holder& part) {
   using Part = PartialVector<T>;
   constexpr int kResults = kPixels * kVectors;
   const typename Part::Tag tag;
   const auto& [window, image, filter, row, column, down, across, out] = tile;
   const int64_t channels = window.channels;
-  const int64_t pixel_stride = window.width.stride * channels;
+  const int64_t pixel_stride = part.pixels() * window.width.stride * channels;
   const int64_t left = window.width.Start(column) + (across.first * window.width.dilation);
 
   std::array<typename Part::Vector, kResults> results;
@@ -79,9 +137,9 @@ HWY_INLINE void SweepTile(const Outputs<T>& tile, int64_t channel, const Partial
       for (int i = 0; i < kResults; ++i) {
         const int64_t lane = i / kPixels * Part::kLanes;
         const auto value = part.Load(image + at + (i % kPixels * pixel_stride) + lane);
-        results[i] =
-            Take<kKind>(results[i], value,
-                        kKind == SweepKind::kWeightedSum ? part.Load(filter + tap + lane) : value);
+        results[i] = Take<kKind>(
+            results[i], value,
+            kKind == SweepKind::kWeightedSum ? part.LoadWeights(filter + tap + lane) : value);
       }
     }
   }
@@ -91,14 +149,14 @@ HWY_INLINE void SweepTile(const Outputs<T>& tile, int64_t channel, const Partial
       const int64_t count = (down.end - down.first) * (across.end - across.first);
       results[i] = hn::Div(results[i], hn::Set(tag, static_cast<T>(count)));
     }
-    part.Store(results[i], out + ((column + (i % kPixels)) * channels) + channel +
+    part.Store(results[i], out + ((column + (i % kPixels * part.pixels())) * channels) + channel +
                                (i / kPixels * Part::kLanes));
   }
 }
 
 template <SweepKind kKind, int kPixels, typename T>
 HWY_INLINE void SweepPixels(const Outputs<T>& outputs, int64_t channel, int64_t end) {
-  using Part = PartialVector<T>;
+  using Part = OnePixel<T>;
   if constexpr (std::same_as<T, float>) {
     constexpr int kVectors = kPixels == 1 ? 4 : 2;
     for (; channel + (kVectors * Part::kLanes) <= end; channel += kVectors * Part::kLanes) {
@@ -110,10 +168,31 @@ HWY_INLINE void SweepPixels(const Outputs<T>& outputs, int64_t channel, int64_t 
   }
 }
 
+constexpr int kTogether = 4;
+
+// Sweeps from `outputs.column` up to the first window that the right edge cuts short, if that fills
+// a vector. Returns the column that comes next. Requires: the first window is whole.
+template <SweepKind kKind>
+HWY_NOINLINE int64_t SweepNarrowPixels(Outputs<float> outputs) {
+  const WindowAxis& width = outputs.window.width;
+  const int64_t end =
+      std::min(width.output, 1 + ((width.input + width.padding - width.Reach(1)) / width.stride));
+  const int64_t pixels = SeveralPixels::CountFor(outputs.window);
+  if (end - outputs.column < pixels) return outputs.column;
+  const SeveralPixels part(outputs.window);
+  for (; outputs.column + (kTogether * pixels) <= end; outputs.column += kTogether * pixels) {
+    SweepTile<kKind, kTogether, 1>(outputs, 0, part);
+  }
+  for (; outputs.column < end; outputs.column += pixels) {
+    outputs.column = std::min(outputs.column, end - pixels);  // The last vector may overlap.
+    SweepTile<kKind, 1, 1>(outputs, 0, part);
+  }
+  return end;
+}
+
 template <SweepKind kKind, typename T>
 void SweepRow(const Window& shared, const void* image_elements, const void* filter_elements,
               int64_t row, void* out_elements) {
-  constexpr int kTogether = 4;
   constexpr int64_t kStripChannels = 128;
   const Window window = shared;  // Stores to the output cannot alias a copy.
   const T* image = static_cast<const T*>(image_elements);
@@ -121,6 +200,7 @@ void SweepRow(const Window& shared, const void* image_elements, const void* filt
   T* out = static_cast<T*>(out_elements);
   const WindowAxis& width = window.width;
   const Taps down(window.height, row);
+  [[maybe_unused]] bool narrow = SeveralPixels::CountFor(window) > 1;  // And not yet swept so.
   // A strip of channels at a time, so that overlapping windows find their input in the cache.
   const int64_t strip = window.channels < 2 * kStripChannels ? window.channels : kStripChannels;
   for (int64_t first = 0; first < window.channels; first += strip) {
@@ -130,6 +210,13 @@ void SweepRow(const Window& shared, const void* image_elements, const void* filt
       const int64_t start = width.Start(column);
       if (column + kTogether <= width.output && start >= 0 &&
           start + width.Reach(kTogether) <= width.input) {
+        if constexpr (std::same_as<T, float>) {
+          if (std::exchange(narrow, false)) {
+            column = SweepNarrowPixels<kKind>(
+                {shared, image, filter, row, column, down, outputs.across, out});
+            continue;
+          }
+        }
         SweepPixels<kKind, kTogether>(outputs, first, end);
         column += kTogether;
       } else {

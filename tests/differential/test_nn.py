@@ -175,6 +175,18 @@ def test_sizes_that_run_on_onednn(seed):
     assert check_op("Conv2D", image, weights, attrs, slack=0, constants=seed < 8).ok
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_sizes_that_run_on_winograd(seed):
+    rng = np.random.default_rng(seed)
+    channels, outputs = rng.integers(8, 140, 2)
+    image = np.float32(rng.normal(size=(1 + seed % 2, *rng.integers(10, 25, 2), channels)))
+    weights = np.float32(rng.normal(size=(3, 3, channels, outputs)) / np.sqrt(9 * channels))
+    if seed % 4 == 3:
+        image[0, 4, 5, 6] = [np.inf, np.nan][seed // 4]
+    attrs = {"strides": [1, 1, 1, 1], "padding": ["SAME", "VALID"][seed // 2 % 2]}
+    assert check_op("Conv2D", image, weights, attrs, constants=seed % 3 == 0).ok
+
+
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
 @pytest.mark.parametrize(

@@ -111,6 +111,31 @@ TEST_F(FuseLayersTest, ConvolutionsTakeMaxPooling) {
   }
 }
 
+TEST_F(FuseLayersTest, ConvolutionsOfManyChannelsTakeEveryStage) {
+  const auto then_pool = [&](const char* padding) {
+    const List window{1, 2, 2, 1};
+    Then("MaxPool", {}, {{"ksize", window}, {"strides", window}, {"padding", padding}});
+  };
+  Then("Conv2D", {Assign("w", Random({3, 3, 9, 21}))},
+       {{"strides", List{1, 1, 1, 1}}, {"padding", "VALID"}});
+  Then("BiasAdd", {Constant({21})});
+  Then("Mul", {Constant({21})});
+  Then("AddV2", {Constant({21})});
+  Then("Relu6");
+  then_pool("SAME");
+  ThenConvolve("Conv2D", {3, 3, 21, 3});
+  then_pool("VALID");
+  ThenConvolve("DepthwiseConv2dNative", {3, 3, 3, 1});
+  Then("BiasAdd", {Constant({3})});
+  Then("Mul", {Constant({3})});
+  ExpectSameAsApart(Random({2, 19, 75, 9}));
+  Assign("w", Random({3, 3, 9, 21}));
+  Tensor x = Random({1, 22, 22, 9});
+  ExpectSameAsApart(x);
+  x.mutable_values<float>()[1000] = std::numeric_limits<float>::infinity();
+  ExpectSameAsApart(x);
+}
+
 TEST_F(FuseLayersTest, TrainedWeightsMayBeTransposed) {
   Then("MatMul", {Assign("w", Random({90, 70}))}, {{"transpose_b", true}});
   Then("BiasAdd", {Constant({90})});

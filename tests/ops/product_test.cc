@@ -47,15 +47,55 @@ TEST_F(ProductTest, MatMulCoversEveryTileShape) {
 }
 
 TEST_F(ProductTest, MatMulTakesEveryNumericType) {
+  int round = 0;
   for (const DType dtype :
        {DType::kInt32, DType::kInt64, DType::kUint8, DType::kInt16, DType::kUint64, DType::kHalf,
         DType::kBFloat16, DType::kComplex64, DType::kComplex128}) {
+    UseTargetOf(round++);
     ExpectProductEveryWay(Random({7, 9}), Random({9, 37}), dtype);
     ExpectProductEveryWay(Random({2, 40}), Random({40, 3}), dtype);
   }
 }
 
+TEST_F(ProductTest, ComplexProductsMixRealAndImaginaryParts) {
+  const auto complex = [](const Tensor& real, const Tensor& imaginary) {
+    return Unwrap(RunOp("Complex", {real, imaginary}));
+  };
+  for (int round = 0; round < 24; ++round) {
+    UseTargetOf(round);
+    const Shape left{round % 2 == 0 ? 1 : 3, Between(1, 12), Between(1, 40)};
+    const Shape right{left[0], left[2], Between(1, round % 3 == 0 ? 3 : 40)};
+    const std::array parts{Random(left), Random(left), Random(right), Random(right)};
+    const auto times = [&](int i, int j) {
+      return Unwrap(RunOp("BatchMatMul", {parts[i], parts[j]}));
+    };
+    EXPECT_TENSOR(RunOp("BatchMatMul", {complex(parts[0], parts[1]), complex(parts[2], parts[3])}),
+                  complex(Unwrap(RunOp("Sub", {times(0, 2), times(1, 3)})),
+                          Unwrap(RunOp("Add", {times(0, 3), times(1, 2)}))));
+  }
+}
+
+TEST_F(ProductTest, BatchesOfSmallProductsAreRight) {
+  for (int round = 0; round < 24; ++round) {
+    UseTargetOf(round);
+    const Shape left{Between(1, 10), Between(1, 20)};
+    const Shape right{left[1], Between(1, 20)};
+    const int64_t count = round == 0 ? 5000 : Between(2, 5);
+    const Tensor x = Random({count, left[0], left[1]});
+    const Tensor y = Random({count, right[0], right[1]});
+    const Tensor result = Unwrap(RunOp("BatchMatMul", {x, y}));
+    for (int64_t i = 0; i < count; ++i) {
+      EXPECT_TENSOR(result.View(i * left[0] * right[1], {left[0], right[1]}),
+                    Product(x.View(i * left.size(), left), y.View(i * right.size(), right)));
+    }
+    EXPECT_TENSOR(RunOp("BatchMatMul", {Transposed(x, {0, 2, 1}), Transposed(y, {0, 2, 1})},
+                        {{"adj_x", true}, {"adj_y", true}}),
+                  result);
+  }
+}
+
 TEST_F(ProductTest, LargeProductsAreRight) {
+  ExpectProductEveryWay(Random({333, 400}), Random({400, 3}));
   ExpectProductEveryWay(Random({203, 190}), Random({190, 259}));
   ExpectProductEveryWay(Random({5, 300}), Random({300, 333}));
   ExpectProductEveryWay(Random({30, 600}), Random({600, 500}));

@@ -136,28 +136,68 @@ TEST_F(WindowTest, LargeConvolutionsAreRight) {
   ExpectConvolution({1, {4, 3, 1, 1, 1, 1}, {9, 3, 1, 1, 1, 1}}, 300, 1, 1);
 }
 
+TEST_F(WindowTest, ThreeByThreeConvolutionsOfManyChannelsAreRight) {
+  for (int round = 0; round < 32; ++round) {
+    UseTargetOf(round);
+    const auto slide = [&] { return Slide{Between(6, 13), 3, 1, 1, Between(0, 3), Between(0, 3)}; };
+    ExpectConvolution({Between(1, 3), slide(), slide()}, 1, Between(8, 35), Between(1, 70));
+  }
+  UseTargetOf(0);
+  ExpectConvolution({1, {19, 3}, {16, 3}}, 1, 100, 130);
+}
+
+TEST_F(WindowTest, AnInfiniteInputReachesOnlyItsOwnWindows) {
+  const Sliding sliding{1, {12, 3}, {12, 3}};
+  Tensor image = Random(sliding.Image(8));
+  image.mutable_data<float>()[((5 * 12) + 5) * 8] = kInfinity;
+  Tensor filter(DType::kFloat, {3, 3, 8, 5});
+  std::ranges::fill(filter.mutable_values<float>(), 1);
+  Tensor expected = Tensor::Zeros(DType::kFloat, sliding.Result(5));
+  Convolve(sliding, image, filter, expected);
+  ASSERT_EQ(std::ranges::count(expected.values<float>(), kInfinity), 9 * 5);
+  EXPECT_TENSOR(RunOp("Conv2D", {image, filter}, sliding.ToAttrs()), expected);
+}
+
+TEST_F(WindowTest, WideImagesOfFewChannelsAreFilteredRight) {
+  for (int round = 0; round < 90; ++round) {
+    UseTargetOf(round);
+    Sliding sliding{1, RandomSlide(), RandomSlide()};
+    sliding.across.input += Between(0, 150);
+    ExpectConvolution(sliding, 1 + (round % 9), 1, Between(1, 2));
+  }
+}
+
 TEST_F(WindowTest, BackpropInputIsTheTransposedConvolution) {
-  for (int round = 0; round < 30; ++round) {
-    const Sliding sliding{Between(0, 2), RandomSlide(), RandomSlide()};
-    const int64_t groups = Between(1, 2);
-    const Tensor filter =
-        Random({sliding.down.taps, sliding.across.taps, Between(1, 4), groups * Between(1, 4)});
+  for (int round = 0; round < 90; ++round) {
+    UseTargetOf(round / 3);
+    Sliding sliding{Between(0, 3), RandomSlide(), RandomSlide()};
+    if (round % 3 == 0) sliding.down.stride = sliding.across.stride = 1;
+    if (round % 9 == 0) (Coin() ? sliding.across.before : sliding.across.after) += 4;
+    const int64_t groups = round % 3 == 1 ? 2 : 1;
+    const int64_t most_channels = round % 2 == 0 ? 40 : 4;
+    const Tensor filter = Random({sliding.down.taps, sliding.across.taps, Between(1, most_channels),
+                                  groups * Between(1, most_channels)});
     Tensor gradient = Random(sliding.Result(filter.dim(3)));
     Tensor expected = Tensor::Zeros(DType::kFloat, sliding.Image(groups * filter.dim(2)));
     Convolve(sliding, expected, filter, gradient, /*backwards=*/true);
     const std::vector<int32_t> sizes(expected.shape().dims().begin(),
                                      expected.shape().dims().end());
-    EXPECT_TENSOR(RunOp("Conv2DBackpropInput", {Tensor::Vector<int32_t>(sizes), filter, gradient},
+    const DType dtype = std::array{DType::kFloat, DType::kFloat, DType::kDouble, DType::kInt32,
+                                   DType::kHalf}[round % 5];
+    EXPECT_TENSOR(RunOp("Conv2DBackpropInput",
+                        {Tensor::Vector<int32_t>(sizes), As(dtype, filter), As(dtype, gradient)},
                         sliding.ToAttrs()),
-                  expected);
+                  As(dtype, expected));
   }
 }
 
 TEST_F(WindowTest, MaxPoolMatchesItsDefinition) {
-  for (int round = 0; round < 48; ++round) {
+  for (int round = 0; round < 120; ++round) {
     UseTargetOf(round / 4);
-    const Sliding sliding{Between(1, 2), RandomSlide(1), RandomSlide(1)};
-    const int64_t channels = Between(1, 90);
+    const bool narrow = round >= 48;
+    Sliding sliding{Between(1, 2), RandomSlide(1), RandomSlide(1)};
+    if (narrow) sliding.across.input += Between(0, 150);
+    const int64_t channels = Between(1, narrow ? 6 : 90);
     const Tensor image = Random(sliding.Image(channels));
     Tensor expected(DType::kFloat, sliding.Result(channels));
     std::ranges::fill(expected.mutable_values<float>(), -9);
@@ -167,8 +207,8 @@ TEST_F(WindowTest, MaxPoolMatchesItsDefinition) {
         most = std::max(most, image.data<float>()[(in * channels) + c]);
       }
     });
-    const DType dtype =
-        std::array{DType::kFloat, DType::kDouble, DType::kInt8, DType::kInt64}[round % 4];
+    const DType dtype = std::array{DType::kFloat, DType::kDouble, DType::kInt8,
+                                   DType::kInt64}[narrow ? 0 : round % 4];
     Attrs attrs = sliding.ToAttrs();
     attrs.Set("T", dtype);
     EXPECT_TENSOR(RunOp("MaxPool", {As(dtype, image)}, attrs), As(dtype, expected));
@@ -275,6 +315,35 @@ TEST_F(WindowTest, BatchNormInTrainingMeasuresTheBatch) {
   EXPECT_TENSOR(
       Unwrap(RunOp("FusedBatchNormV3", {Random({0, 1, 1, 1}), one, one, one, one}, {}, 2))[1],
       Tensor::Vector({kNan}));
+}
+
+TEST_F(WindowTest, BatchNormMeasuresEachChannelOfAnyBatch) {
+  for (int round = 0; round < 24; ++round) {
+    UseTargetOf(round);
+    const int64_t channels = Between(1, round % 3 == 0 ? 150 : 9);
+    const int64_t rows = Between(1, 100'000 / channels);
+    // Half the rows lie above each channel's mean, and half as far below it.
+    const Tensor mean = Random({channels});
+    Tensor variance(DType::kFloat, {channels});
+    Tensor x(DType::kFloat, {2, rows, 1, channels});
+    Tensor expected(DType::kFloat, x.shape());
+    for (int64_t i = 0; i < x.size(); ++i) {
+      const auto deviation = static_cast<float>(1 << (i % channels % 3));
+      const float sign = i < x.size() / 2 ? 1 : -1;
+      x.mutable_data<float>()[i] = mean.data<float>()[i % channels] + (sign * deviation);
+      variance.mutable_data<float>()[i % channels] = deviation * deviation;
+      expected.mutable_data<float>()[i] = (sign + 1) * mean.data<float>()[i % channels];
+    }
+    const auto outputs =
+        Unwrap(RunOp("FusedBatchNormV3", {x, mean, mean, mean, mean}, {{"epsilon", 0.0F}}, 5));
+    EXPECT_TENSOR(outputs[0], expected);
+    EXPECT_TENSOR(outputs[3], mean);
+    EXPECT_TENSOR(outputs[4], variance);
+    EXPECT_TENSOR(
+        RunOp("FusedBatchNormV3", {Transposed(x, {0, 3, 1, 2}), mean, mean, mean, variance},
+              {{"epsilon", 0.0F}, {"is_training", false}, {"data_format", "NCHW"}}),
+        Transposed(expected, {0, 3, 1, 2}));
+  }
 }
 
 }  // namespace
