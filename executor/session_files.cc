@@ -90,7 +90,8 @@ absl::Status Session::Save(const std::string& prefix) try {
 }
 
 absl::Status Session::Restore(const std::string& prefix) try {
-  MILLSTREAM_ASSIGN_OR_RETURN(const auto checkpoint, formats::CheckpointReader::Open(prefix));
+  MILLSTREAM_ASSIGN_OR_RETURN(const std::string found, formats::FindCheckpoint(prefix));
+  MILLSTREAM_ASSIGN_OR_RETURN(const auto checkpoint, formats::CheckpointReader::Open(found));
   MILLSTREAM_ASSIGN_OR_RETURN(Device* const host, FindDevice(""));
 
   // A variable exists, on the right device, once its node has run.

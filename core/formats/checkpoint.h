@@ -2,6 +2,7 @@
 // where in the shards PREFIX.data-0000i-of-0000n the tensor's bytes lie, and gives their checksum.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
@@ -23,6 +24,10 @@ struct TensorSlice {
   std::vector<int64_t> starts;
   Shape shape;
 };
+
+// The prefix of the checkpoint that `path` stands for: the prefix itself, any one of its files, or
+// a folder that has no other. If it stands for none, `path`.
+absl::StatusOr<std::string> FindCheckpoint(const std::filesystem::path& path);
 
 // Any damage is DATA_LOSS.
 class CheckpointReader {

@@ -1,4 +1,6 @@
 #include <bit>
+#include <filesystem>
+#include <set>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
@@ -8,8 +10,10 @@
 #include "millstream/core/formats/checksum.h"
 #include "millstream/core/formats/file.h"
 #include "millstream/core/formats/message.h"
+#include "millstream/core/formats/other_formats.h"
 #include "millstream/core/formats/table.h"
 #include "millstream/core/formats/tensor_proto.h"
+#include "millstream/core/memory_guard.h"
 
 namespace millstream::formats {
 namespace {
@@ -98,6 +102,7 @@ absl::StatusOr<Tensor> ReadFromShard(File& shard, const proto::BundleEntryProto&
                     entry.size(), " from byte ", entry.offset());
   }
   if (dtype == DType::kString) {
+    memory::Require(entry.size());
     std::string bytes(entry.size(), '\0');
     MILLSTREAM_RETURN_IF_ERROR(shard.ReadAt(entry.offset(), bytes));
     return DecodeStrings(bytes, shape, entry);
@@ -142,11 +147,33 @@ absl::StatusOr<TensorSlice> TensorSlice::Parse(const std::string& text) {
   return ToSlice(slice, whole);
 }
 
+absl::StatusOr<std::string> FindCheckpoint(const std::filesystem::path& path) {
+  std::error_code unused;  // Opening the checkpoint reports it.
+  if (std::filesystem::exists(path.string() + ".index", unused)) return path.string();
+  const std::string extension = path.extension();
+  if (extension == ".index" || extension == ".meta" || extension.starts_with(".data-")) {
+    return std::filesystem::path(path).replace_extension().string();
+  }
+  const bool is_list = path.filename() == "checkpoint" && is_regular_file(path, unused);
+  std::set<std::string> prefixes;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(is_list ? absolute(path).parent_path() : path, unused)) {
+    std::filesystem::path file = entry.path();
+    if (file.extension() == ".index") prefixes.insert(file.replace_extension());
+  }
+  if (prefixes.size() <= 1) return prefixes.empty() ? path.string() : *prefixes.begin();
+  return InvalidArgument(path.string(), " has ", prefixes.size(),
+                         " checkpoints; give one, such as ", *prefixes.rbegin());
+}
+
 absl::StatusOr<CheckpointReader> CheckpointReader::Open(const std::string& prefix) {
   const std::string path = prefix + ".index";
   MILLSTREAM_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxMessageBytes));
   absl::StatusOr<std::map<std::string, std::string>> entries = ParseTable(bytes);
-  if (!entries.ok()) return InContext(path + " is truncated or damaged", entries.status());
+  if (!entries.ok()) {
+    MILLSTREAM_RETURN_IF_ERROR(InContext(path, RefuseStandIns(bytes, "checkpoint")));
+    return InContext(path + " is truncated or damaged", entries.status());
+  }
   proto::BundleHeaderProto header;
   const auto encoded_header = entries->extract("");
   if (encoded_header.empty() || !header.ParseFromString(encoded_header.mapped())) {
@@ -190,8 +217,9 @@ absl::StatusOr<Tensor> CheckpointReader::ReadEntry(const proto::BundleEntryProto
   const std::string path = ShardPath(prefix_, entry.shard_id(), shards_);
   MILLSTREAM_ASSIGN_OR_RETURN(File shard, File::Open(path));
   absl::StatusOr<Tensor> tensor = ReadFromShard(shard, entry);
-  if (!tensor.ok()) return InContext(path, tensor.status());
-  return tensor;
+  if (tensor.ok()) return tensor;
+  MILLSTREAM_RETURN_IF_ERROR(InContext(path, RefuseStandIns(shard.Start(), "checkpoint")));
+  return InContext(path, tensor.status());
 }
 
 absl::StatusOr<Tensor> CheckpointReader::ReadSlices(const std::string& name,
@@ -217,6 +245,7 @@ absl::StatusOr<Tensor> CheckpointReader::ReadSlices(const std::string& name,
     }
     pieces.emplace_back(copy, std::move(piece));
     covered += copy.size();
+    if (covered > wanted.shape.size()) return DataLoss("its stored slices overlap");
   }
   if (covered != wanted.shape.size()) {
     return DataLoss("its stored slices hold ", covered, " of ", wanted.shape.size(), " elements");

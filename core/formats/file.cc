@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "millstream/core/memory_guard.h"
+
 namespace millstream::formats {
 
 absl::StatusOr<File> File::Open(const std::string& path) { return OpenAs(path, "rbe"); }
@@ -30,6 +32,12 @@ uint64_t File::size() const {
   return fstat(fileno(stream_.get()), &facts) == 0 && S_ISREG(facts.st_mode) ? facts.st_size : 0;
 }
 
+std::string File::Start() const {
+  std::string bytes(512, '\0');
+  bytes.resize(std::max<ssize_t>(pread(fileno(stream_.get()), bytes.data(), bytes.size(), 0), 0));
+  return bytes;
+}
+
 absl::StatusOr<std::string> File::ReadAll(uint64_t limit) try {
   constexpr uint64_t kPipeChunk = 1 << 16;
   std::string bytes;
@@ -37,6 +45,7 @@ absl::StatusOr<std::string> File::ReadAll(uint64_t limit) try {
   for (uint64_t chunk = size() + 1; std::max<uint64_t>(size(), bytes.size()) <= limit;
        chunk = kPipeChunk) {
     const size_t start = bytes.size();
+    memory::RequireToGrow(bytes, chunk);
     bytes.resize(start + chunk);
     const size_t count = std::fread(bytes.data() + start, 1, chunk, stream_.get());
     if (count == chunk) continue;

@@ -20,6 +20,10 @@ class File {
   // Zero for a pipe.
   uint64_t size() const;
 
+  // The first few hundred bytes, which tell what kind of file it is. Empty for a pipe. The position
+  // stays as it is.
+  std::string Start() const;
+
   // The rest of the file, or RESOURCE_EXHAUSTED if that is more than `limit` bytes.
   absl::StatusOr<std::string> ReadAll(uint64_t limit);
 

@@ -25,14 +25,15 @@ absl::StatusOr<Graph> ParseGraph(std::string_view bytes) try {
 absl::StatusOr<Graph> LoadGraph(const std::string& path) {
   MILLSTREAM_ASSIGN_OR_RETURN(const std::string bytes,
                               formats::ReadFile(path, formats::kMaxMessageBytes));
-  return formats::ParseGraphFile(path, bytes);
+  absl::StatusOr<Graph> graph = formats::ParseGraphFile(bytes);
+  if (!graph.ok()) return InContext(path, graph.status());
+  return graph;
 }
 
-absl::StatusOr<Graph> formats::ParseGraphFile(const std::string& path, std::string_view bytes) {
-  if (bytes.empty()) return InvalidArgument(path, " is empty");
-  absl::StatusOr<Graph> graph = ParseGraph(bytes);
-  if (!graph.ok()) return InContext(path, graph.status());
-  if (graph->nodes().empty()) return InvalidArgument(path, " has no nodes: it is not a GraphDef");
+absl::StatusOr<Graph> formats::ParseGraphFile(std::string_view bytes) {
+  if (bytes.empty()) return InvalidArgument("the file is empty");
+  MILLSTREAM_ASSIGN_OR_RETURN(Graph graph, ParseGraph(bytes));
+  if (graph.nodes().empty()) return InvalidArgument("the file has no nodes: it is not a GraphDef");
   return graph;
 }
 

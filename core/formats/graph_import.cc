@@ -13,6 +13,18 @@ using Repeated = google::protobuf::RepeatedPtrField<T>;
 // Up to this producer version, a placeholder's empty shape means "unknown" rather than "scalar".
 constexpr int kLastProducerWithoutScalarPlaceholders = 21;
 
+// Far more than any op has. Attrs is a list, so very many would take quadratic time.
+constexpr int kMaxAttributes = 1000;
+
+// Importing is recursive and can fail in no other way, so ImportGraph() catches this.
+struct TooManyAttributes {
+  int count;
+};
+
+void CheckAttributeCount(int count) {
+  if (count > kMaxAttributes) throw TooManyAttributes{count};
+}
+
 Attrs ImportAttrs(Repeated<proto::AttrEntry>& entries);
 
 FunctionRef ImportFunctionRef(proto::NameAttrList& function) {
@@ -61,6 +73,7 @@ AttrValue ImportAttr(proto::AttrValue& value) {
 }
 
 Attrs ImportAttrs(Repeated<proto::AttrEntry>& entries) {
+  CheckAttributeCount(entries.size());
   Attrs attrs;
   for (proto::AttrEntry& entry : entries) {
     attrs.Set(std::move(*entry.mutable_key()), ImportAttr(*entry.mutable_value()));
@@ -93,6 +106,7 @@ FunctionDef ImportFunction(proto::FunctionDef& encoded) {
   for (const auto& argument : signature.output_arg()) {
     function.results.emplace_back(ImportValue(argument)).source = sources[argument.name()];
   }
+  CheckAttributeCount(signature.attr_size());
   for (auto& attr : *signature.mutable_attr()) {
     if (!attr.has_default_value()) continue;
     function.default_attrs.Set(attr.name(), ImportAttr(*attr.mutable_default_value()));
@@ -114,7 +128,7 @@ void ForgetEmptyShape(Node& placeholder) {
 
 }  // namespace
 
-absl::StatusOr<Graph> ImportGraph(proto::GraphDef& graph_def) {
+absl::StatusOr<Graph> ImportGraph(proto::GraphDef& graph_def) try {
   const bool is_old = graph_def.versions().producer() <= kLastProducerWithoutScalarPlaceholders;
   Graph graph;
   for (proto::NodeDef& encoded : *graph_def.mutable_node()) {
@@ -126,6 +140,9 @@ absl::StatusOr<Graph> ImportGraph(proto::GraphDef& graph_def) {
     graph.AddFunction(ImportFunction(function));
   }
   return graph;
+} catch (const TooManyAttributes& excess) {
+  return InvalidArgument("a node or function has ", excess.count, " attributes; the limit is ",
+                         kMaxAttributes);
 }
 
 }  // namespace millstream::formats

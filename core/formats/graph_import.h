@@ -8,7 +8,7 @@ namespace millstream::formats {
 // Converts a parsed GraphDef, taking its strings and tensors rather than copying them.
 absl::StatusOr<Graph> ImportGraph(proto::GraphDef& graph_def);
 
-// ParseGraph() for the contents of a file, which must have nodes. Errors name `path`.
-absl::StatusOr<Graph> ParseGraphFile(const std::string& path, std::string_view bytes);
+// ParseGraph() for the contents of a file, which must have nodes.
+absl::StatusOr<Graph> ParseGraphFile(std::string_view bytes);
 
 }  // namespace millstream::formats

@@ -93,22 +93,37 @@ absl::Status ParseString(std::string_view text, std::string& element) {
   return absl::OkStatus();
 }
 
-absl::Status ParseNumber(std::string_view text, Tensor& tensor, int64_t index) {
-  std::string_view digits = text.starts_with('+') ? text.substr(1) : text;
-  if (text == "true" || text == "True") digits = "1";
-  if (text == "false" || text == "False") digits = "0";
-  long double value = 0;
+// Takes a real number off the front of `text`, as precisely as `dtype` needs it.
+std::errc TakeReal(std::string_view& text, DType dtype, long double& value) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   const auto parse = [&](auto number) {
-    const std::from_chars_result result = std::from_chars(digits.begin(), digits.end(), number);
+    const auto [stop, error] = std::from_chars(text.begin(), text.end(), number);
+    text = {stop, text.end()};
     value = number;
-    return result;
+    return error;
   };
   // Only a long double holds every int64, but a double would be rounded twice on the way.
-  const auto [stop, error] = tensor.dtype() == DType::kDouble ? parse(0.0) : parse(0.0L);
-  if (error == std::errc::invalid_argument || stop != digits.end()) {
+  return dtype == DType::kDouble || dtype == DType::kComplex128 ? parse(0.0) : parse(0.0L);
+}
+
+// A bool, or a number as Python writes it: 2.5, 3j, 1-2j.
+absl::Status ParseNumber(std::string_view text, Tensor& tensor, int64_t index) {
+  const std::string terminated(text);  // libstdc++ 12 calls strlen() to parse a long double.
+  std::string_view rest = terminated;
+  if (text == "true" || text == "True") rest = "1";
+  if (text == "false" || text == "False") rest = "0";
+  long double real = 0;
+  long double imaginary = 0;
+  std::errc error = TakeReal(rest, tensor.dtype(), real);
+  if (error == std::errc() && rest.ends_with('j')) {
+    rest.remove_suffix(1);
+    if (rest.empty()) std::swap(real, imaginary);
+    if (rest.find_first_of("+-") == 0) error = TakeReal(rest, tensor.dtype(), imaginary);
+  }
+  if (error == std::errc::invalid_argument || !rest.empty()) {
     return InvalidArgument(Quoted(text), " is not a number");
   }
-  if (error != std::errc() || !formats::StoreNumber(value, tensor, index)) {
+  if (error != std::errc() || !formats::StoreNumber({real, imaginary}, tensor, index)) {
     return InvalidArgument(text, " does not fit in ", tensor.dtype());
   }
   return absl::OkStatus();
@@ -160,7 +175,7 @@ struct LiteralWriter {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ParseLiteral(std::string_view text, DType dtype) {
+absl::StatusOr<Tensor> ParseLiteral(std::string_view text, DType dtype) try {
   if (dtype == DType::kString && !text.starts_with('[') && !IsQuoted(text)) {
     return Tensor::Scalar(std::string(text));
   }
@@ -177,6 +192,8 @@ absl::StatusOr<Tensor> ParseLiteral(std::string_view text, DType dtype) {
                                    : ParseNumber(element, tensor, i));
   }
   return tensor;
+} catch (...) {
+  return CurrentExceptionAsStatus();
 }
 
 std::string FormatLiteral(const Tensor& tensor, int64_t max_elements) {

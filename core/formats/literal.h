@@ -1,4 +1,4 @@
-// Tensors as people type and read them: 2.5, true, "text", [[1, 2], [3, 4]].
+// Tensors as people type and read them: 2.5, 1-2j, true, "text", [[1, 2], [3, 4]].
 #pragma once
 
 #include <string>

@@ -1,7 +1,9 @@
 #include "millstream/core/formats/message.h"
 
 #include <algorithm>
-#include <array>
+#include <cstring>
+#include <filesystem>
+#include <optional>
 #include <string>
 
 #include <google/protobuf/io/tokenizer.h>
@@ -9,47 +11,14 @@
 #include <google/protobuf/message.h>
 #include <google/protobuf/text_format.h>
 
+#include "millstream/core/formats/other_formats.h"
+
 namespace millstream::formats {
 namespace {
 
 namespace protobuf = google::protobuf;
 
 constexpr int kMaxNesting = 100;  // As in Protobuf's binary parser. Its text parser sets none.
-
-// A kind of file that people mistake for a model, and the bytes that give it away.
-struct OtherFormat {
-  bool Matches(std::string_view bytes) const {
-    if (bytes.size() < magic.size()) return false;
-    const size_t at = offset >= 0 ? offset : bytes.size() - magic.size();
-    return at <= bytes.size() && bytes.substr(at).starts_with(magic);
-  }
-
-  int offset;  // Negative: at the end.
-  std::string_view magic;
-  std::string_view name;
-  std::string_view advice = {};
-};
-
-constexpr auto kOtherFormats = std::to_array<OtherFormat>({
-    {0, "\x89HDF", "a Keras HDF5 file. ", kKerasAdvice},
-    {0, "PK\x03\x04", "a zip archive, which needs unpacking, or a .keras file. ", kKerasAdvice},
-    {4, "TFL3", "a TensorFlow Lite model. Give the SavedModel that it was converted from"},
-    {-1, "\x57\xfb\x80\x8b\x24\x75\x47\xdb", "the index of ", kCheckpointAdvice},
-    {0, "\x93NUMPY", "a NumPy array"},
-    {0, "\x1f\x8b", "a gzip archive. Unpack it first"},
-    {0, "\xff\xfe", "UTF-16 text. Save it as UTF-8"},
-    {0, "\xfe\xff", "UTF-16 text. Save it as UTF-8"},
-    {0, "version https://git-lfs", "a Git LFS pointer. Run `git lfs pull` to get the file itself"},
-});
-
-// Only for a file that has failed to parse: a real graph may hold any bytes anywhere.
-absl::Status RefuseOtherFormats(std::string_view bytes, std::string_view kind) {
-  for (const OtherFormat& format : kOtherFormats) {
-    if (!format.Matches(bytes)) continue;
-    return InvalidArgument("this is not a ", kind, " but ", format.name, format.advice);
-  }
-  return absl::OkStatus();
-}
 
 // Text names what a google.protobuf.Any holds by TensorFlow's package rather than ours.
 class OwnTypes final : public protobuf::TextFormat::Finder {
@@ -69,10 +38,12 @@ class FirstError final : public protobuf::io::ErrorCollector {
 #else
   void AddError(int line, int column, const std::string& message) override {
 #endif
+    if (status.ok()) first_line = line;
     status.Update(InvalidArgument("line ", line + 1, ", column ", column + 1, ": ", message));
   }
 
   absl::Status status;
+  int first_line = 0;
 };
 
 // A binary message shows a control character within a few bytes: the tag of an early field.
@@ -97,7 +68,34 @@ absl::Status ParseText(std::string_view text, protobuf::Message& message) {
   parser.SetRecursionLimit(kMaxNesting);
   protobuf::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
   if (!parser.Parse(&stream, &message)) errors.status.Update(InvalidArgument("it does not parse"));
-  return errors.status;
+  const bool fails_at_end =
+      errors.first_line > 0 && errors.first_line == std::ranges::count(text, '\n');
+  return fails_at_end ? InContext("the file may be truncated", errors.status) : errors.status;
+}
+
+// Windows PowerShell writes UTF-16 wherever output is redirected.
+bool IsUtf16(std::string_view bytes) {
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+}
+
+// Nothing unless `bytes` are well-formed, and free of control characters.
+std::optional<std::string> Utf16ToText(std::string_view bytes) try {
+  std::u16string units(bytes.size() / sizeof(char16_t), 0);
+  std::memcpy(units.data(), bytes.data(), units.size() * sizeof(char16_t));
+  if (bytes.starts_with('\xfe')) {
+    for (char16_t& unit : units) unit = __builtin_bswap16(unit);
+  }
+  std::string text = std::filesystem::path(units).native();
+  return IsText(text) && text.size() <= kMaxMessageBytes ? std::optional(std::move(text))
+                                                         : std::nullopt;
+} catch (const std::filesystem::filesystem_error&) {
+  return std::nullopt;
+}
+
+absl::Status CopiedAsText(std::string_view kind, std::string_view by) {
+  return InvalidArgument("this may be a binary ", kind,
+                         " that was ruined by being copied as text, as ", by,
+                         " does. Copy the original again");
 }
 
 }  // namespace
@@ -108,16 +106,22 @@ absl::Status ParseMessage(std::string_view bytes, std::string_view kind,
     return ResourceExhausted("a ", kind, " may have ", kMaxMessageBytes, " bytes, and this has ",
                              bytes.size());
   }
+  if (IsUtf16(bytes)) {
+    const std::optional<std::string> text = Utf16ToText(bytes);
+    return text ? ParseMessage(*text, kind, message) : CopiedAsText(kind, "PowerShell's >");
+  }
   if (IsText(bytes)) {
     absl::Status status = ParseText(bytes, message);
     if (status.ok()) return status;
-    MILLSTREAM_RETURN_IF_ERROR(RefuseOtherFormats(bytes, kind));
+    MILLSTREAM_RETURN_IF_ERROR(RefuseOtherModels(bytes, kind));
     return InContext(Text("not a valid text ", kind), status);
   }
   if (message.ParseFromArray(bytes.data(), bytes.size())) return absl::OkStatus();
-  MILLSTREAM_RETURN_IF_ERROR(RefuseOtherFormats(bytes, kind));
+  MILLSTREAM_RETURN_IF_ERROR(RefuseOtherModels(bytes, kind));
+  if (bytes.starts_with("\r\n")) return CopiedAsText(kind, "Git's autocrlf");
   return InvalidArgument("not a valid binary ", kind,
-                         ": the file is truncated, damaged, or of another kind");
+                         ": the file is truncated, damaged or of another kind, or nests more than ",
+                         kMaxNesting, " deep");
 }
 
 }  // namespace millstream::formats

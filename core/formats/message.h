@@ -16,14 +16,10 @@ namespace millstream::formats {
 inline constexpr uint64_t kMaxMessageBytes = INT_MAX;  // Protobuf's own limit.
 
 inline constexpr std::string_view kSavedModelMagic = "\x08\x01\x12";
-inline constexpr std::string_view kKerasAdvice =
-    "Load it in Keras, call model.export(\"folder\"), and give that folder";
-inline constexpr std::string_view kCheckpointAdvice =
-    "a checkpoint. Restore it in TensorFlow, call tf.saved_model.save(model, \"folder\"), and give "
-    "that folder";
 
-// Tells binary from text by content. An error in text gives its line. A file of a well-known other
-// kind gets a message that says what to give instead. `kind` is a name such as "GraphDef".
+// Tells binary from text, in UTF-8 or UTF-16, by content. An error in text gives its line. A file
+// of a well-known other kind gets a message that says what to give instead. `kind` is a name such
+// as "GraphDef".
 absl::Status ParseMessage(std::string_view bytes, std::string_view kind,
                           google::protobuf::Message& message);
 

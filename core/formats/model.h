@@ -1,4 +1,4 @@
-// Reads whatever model a path holds: a GraphDef or a SavedModel.
+// Reads whatever model a path holds: a GraphDef, a SavedModel or a MetaGraphDef.
 #pragma once
 
 #include <map>
@@ -42,8 +42,9 @@ struct Model {
   std::string meta_graph_def = {};
 };
 
-// `path` is a GraphDef, a SavedModel's folder, or the saved_model.pb in that. `tags` choose among a
-// SavedModel's graphs; without any, it is the only graph or else the one tagged just "serve".
+// `path` is a GraphDef, a SavedModel's folder or the saved_model.pb in that, or a MetaGraphDef or
+// the checkpoint beside it. `tags` choose among a SavedModel's graphs; without any, it is the only
+// graph or else the one tagged just "serve".
 absl::StatusOr<Model> LoadModel(const std::string& path, const Tags& tags = {});
 
 bool DeclaresVariable(const Node& node);

@@ -10,7 +10,9 @@
 
 #include "millstream/core/formats/convert.h"
 #include "millstream/core/formats/file.h"
+#include "millstream/core/formats/other_formats.h"
 #include "millstream/core/formats/tensor_proto.h"
+#include "millstream/core/memory_guard.h"
 #include "millstream/core/strided_copy.h"
 
 namespace millstream {
@@ -85,7 +87,8 @@ absl::StatusOr<Encoding> ParseEncoding(std::string_view descr) {
   if (code.starts_with('[')) {
     return InvalidArgument("the array holds records; save each field as an array of its own");
   }
-  return InvalidArgument("the array's type ", Quoted(descr), " is not a number, bool or string");
+  return InvalidArgument("no tensor has the array's type ", Quoted(descr),
+                         "; convert it with astype()");
 }
 
 absl::StatusOr<Shape> ParseShape(std::string_view tuple) {
@@ -100,14 +103,19 @@ absl::StatusOr<Shape> ParseShape(std::string_view tuple) {
   return Shape::From(dims);
 }
 
-// Removes everything before the elements from `bytes`.
-absl::StatusOr<std::string_view> TakeHeader(std::string_view& bytes) {
-  if (bytes.starts_with("PK")) {
+absl::Status CheckMagic(std::string_view start) {
+  if (start.starts_with(kMagic)) return absl::OkStatus();
+  if (start.empty()) return InvalidArgument("the file is empty");
+  if (start.starts_with("PK")) {
     return InvalidArgument("this is an .npz archive; save one array with numpy.save() instead");
   }
-  if (!bytes.starts_with(kMagic)) {
-    return InvalidArgument("this is not a .npy file; write one with numpy.save()");
-  }
+  MILLSTREAM_RETURN_IF_ERROR(formats::RefuseStandIns(start, ".npy file"));
+  return InvalidArgument("this is not a .npy file; write one with numpy.save()");
+}
+
+// Removes everything before the elements from `bytes`.
+absl::StatusOr<std::string_view> TakeHeader(std::string_view& bytes) {
+  MILLSTREAM_RETURN_IF_ERROR(CheckMagic(bytes));
   constexpr size_t kLengthOffset = kMagic.size() + 2;
   uint32_t length = 0;
   if (bytes.size() < kLengthOffset + sizeof(length))
@@ -138,6 +146,7 @@ std::string DecodeString(std::string_view padded, size_t word_bytes) {
 Tensor DecodeElements(std::string_view bytes, const Encoding& encoding, const Shape& shape) {
   std::string swapped;
   if (encoding.big_endian) {
+    memory::Require(bytes.size());
     swapped = bytes;
     for (auto word = swapped.begin(); word != swapped.end(); word += encoding.word_bytes) {
       std::reverse(word, word + encoding.word_bytes);
@@ -196,7 +205,9 @@ absl::Status WriteStrings(const std::string& path, const Tensor& tensor) {
     }
     width = std::max(width, element.size());
   }
+  memory::Require(width * tensor.size());
   std::string padded;
+  padded.reserve(width * tensor.size());
   for (const std::string& element : tensor.values<std::string>()) {
     padded.append(element).append(width - element.size(), '\0');
   }
@@ -230,7 +241,11 @@ absl::StatusOr<Tensor> ParseNpy(std::string_view bytes) try {
 }
 
 absl::StatusOr<Tensor> LoadNpy(const std::string& path) {
-  MILLSTREAM_ASSIGN_OR_RETURN(const std::string bytes, formats::ReadFile(path, kMaxFileBytes));
+  MILLSTREAM_ASSIGN_OR_RETURN(formats::File file, formats::File::Open(path));
+  if (file.size() > 0) {  // A large file of another kind is not worth reading.
+    MILLSTREAM_RETURN_IF_ERROR(InContext(path, CheckMagic(file.Start())));
+  }
+  MILLSTREAM_ASSIGN_OR_RETURN(const std::string bytes, file.ReadAll(kMaxFileBytes));
   absl::StatusOr<Tensor> tensor = ParseNpy(bytes);
   if (!tensor.ok()) return InContext(path, tensor.status());
   return tensor;

@@ -9,6 +9,9 @@
 namespace millstream::formats {
 namespace {
 
+// Keys share their starts, and blocks may be compressed. Real tables expand less than twentyfold.
+constexpr size_t kMaxExpansion = 256;
+
 class MemorySource final : public leveldb::RandomAccessFile {
  public:
   explicit MemorySource(std::string_view bytes) : bytes_(bytes) {}
@@ -56,7 +59,13 @@ absl::StatusOr<std::map<std::string, std::string>> ParseTable(std::string_view b
   checked.verify_checksums = true;
   const std::unique_ptr<leveldb::Iterator> entry(table->NewIterator(checked));
   std::map<std::string, std::string> entries;
-  for (entry->SeekToFirst(); entry->Valid(); entry->Next()) {
+  entry->SeekToFirst();
+  for (size_t decoded = 0; entry->Valid(); entry->Next()) {
+    decoded += entry->key().size() + entry->value().size();
+    if (decoded / kMaxExpansion > bytes.size()) {
+      return ResourceExhausted("it expands to more than the limit of ", kMaxExpansion,
+                               " times its size");
+    }
     if (!entries.emplace(entry->key().ToString(), entry->value().ToString()).second) {
       return DataLoss("a key appears twice");
     }

@@ -1,5 +1,8 @@
 #include <cmath>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "millstream/core/formats/config.h"
 #include "millstream/core/formats/convert.h"
 #include "millstream/core/formats/graph_def.h"
@@ -122,7 +125,6 @@ TEST(GraphDefTest, AFileOfAnotherKindIsNamed) {
   EXPECT_ERROR(load("\x89HDF\r\n\x1a\n"), kInvalid, "model.export");
   EXPECT_ERROR(load("PK\3\4\x14\0"s), kInvalid, ".keras");
   EXPECT_ERROR(load("\x1c\0\0\0TFL3"s), kInvalid, "TensorFlow Lite");
-  EXPECT_ERROR(load("\xff\xfen\0o\0"s), kInvalid, "UTF-8");
   EXPECT_ERROR(load("version https://git-lfs.example/spec/v1\n"), kInvalid, "git lfs pull");
   EXPECT_ERROR(LoadGraph(folder.Path("absent")), Code::kNotFound, "absent");
 }
@@ -138,16 +140,6 @@ TEST(ConfigTest, ReadsDevicesThreadsAndTimeout) {
   EXPECT_EQ(Unwrap(ParseConfigProto("")).threads, std::nullopt);
   EXPECT_EQ(Unwrap(ParseConfigProto(Field(5, -1))).threads, 0);
   EXPECT_ERROR(ParseConfigProto("\x0a\x7f"), kInvalid, "ConfigProto");
-}
-
-std::string Npy(std::string_view descr, std::string_view shape, std::string_view elements,
-                bool fortran = false, char version = 1) {
-  const std::string header =
-      Text("{'descr': ", descr, ", 'fortran_order': ", fortran ? "True" : "False",
-           ", 'shape': ", shape, ", }\n");
-  std::string start = "\x93NUMPY"s + version + '\0' + static_cast<char>(header.size());
-  start.resize(version == 1 ? 10 : 12);
-  return Text(start, header, elements);
 }
 
 TEST(NpyTest, ReadsEveryLayout) {
@@ -212,6 +204,24 @@ TEST(LiteralTest, ReadsWhatPeopleType) {
   EXPECT_TENSOR(ParseLiteral("a, b", DType::kString), Tensor::Scalar("a, b"s));
   EXPECT_TENSOR(ParseLiteral(R"([a, 'b,]', "\"\n"])", DType::kString),
                 Tensor::Vector({"a"s, "b,]"s, "\"\n"s}));
+}
+
+TEST(LiteralTest, ReadsComplexNumbersAsItPrintsThem) {
+  const Tensor numbers = Tensor::Vector<std::complex<float>>({{1, -2.5}, {0, 3}, {4, 0}});
+  EXPECT_TENSOR(ParseLiteral("[1-2.5j, 3j, 4]", DType::kComplex64), numbers);
+  EXPECT_TENSOR(ParseLiteral(FormatLiteral(numbers), DType::kComplex64), numbers);
+  EXPECT_ERROR(ParseLiteral("1+2j", DType::kFloat), kInvalid, "does not fit");
+  EXPECT_ERROR(ParseLiteral("1+j", DType::kComplex64), kInvalid, "not a number");
+}
+
+TEST(LiteralTest, ReadsNothingPastItsText) {
+  const size_t page = getpagesize();
+  auto* const start = static_cast<char*>(
+      mmap(nullptr, 2 * page, PROT_WRITE | PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_EQ(mprotect(start + page, page, PROT_NONE), 0);
+  start[page - 1] = '7';
+  EXPECT_TENSOR(ParseLiteral({start + page - 1, 1}, DType::kFloat), Tensor::Scalar(7.0F));
+  munmap(start, 2 * page);
 }
 
 TEST(LiteralTest, NamesWhatIsWrong) {

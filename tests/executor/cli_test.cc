@@ -2,37 +2,17 @@
 #include <csignal>
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "millstream/core/formats/npy.h"
 #include "millstream/tests/support/expect.h"
-#include "millstream/tests/support/files.h"
+#include "millstream/tests/support/program.h"
 
 namespace millstream::testing {
 namespace {
 
-using Words = std::vector<std::string>;
-
 constexpr const char* kInts = "dtypes=list { type: DT_INT32 }";
 constexpr const char* kString = "dtype=type: DT_STRING";
-
-struct Outcome {
-  int exit_code;  // Negative: the signal that ended it.
-  std::string out;
-  std::string errors;
-};
-
-::testing::AssertionResult Ended(const Outcome& outcome, int exit_code, const Words& parts) {
-  const std::string text = exit_code == 0 ? outcome.out : outcome.errors;
-  const auto has = [&](const std::string& part) { return text.find(part) != std::string::npos; };
-  if (outcome.exit_code == exit_code && std::ranges::all_of(parts, has)) {
-    return ::testing::AssertionSuccess();
-  }
-  return ::testing::AssertionFailure() << "exit " << outcome.exit_code << "\n"
-                                       << outcome.out << outcome.errors;
-}
 
 std::string Area(const char* name, const char* op, const char* area) {
   const std::string shared_name = Text("shared_name=s: '", area, "'");
@@ -59,40 +39,20 @@ class CliTest : public ::testing::Test {
  protected:
   pid_t Start(Words words, const std::string& errors_path = "") {
     words.insert(words.begin(), PROGRAM);
-    std::vector<char*> argv(words.size() + 1);
-    std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    const auto redirect = [&](int descriptor, const std::string& path) {
-      posix_spawn_file_actions_addopen(&files, descriptor, path.c_str(),
-                                       O_WRONLY | O_CREAT | O_TRUNC | O_NOCTTY, 0600);
-    };
-    redirect(STDOUT_FILENO, folder_.Path("out"));
-    redirect(STDERR_FILENO, errors_path.empty() ? folder_.Path("errors") : errors_path);
-    pid_t child = 0;
-    if (posix_spawn(&child, PROGRAM, &files, nullptr, argv.data(), environ) != 0) {
-      ThrowUnexpected(Internal("cannot start ", PROGRAM));
-    }
-    posix_spawn_file_actions_destroy(&files);
-    return child;
+    return StartProgram(words, folder_, errors_path);
   }
 
-  Outcome Await(pid_t child) {
-    int status = 0;
-    waitpid(child, &status, 0);
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), folder_.Read("out"),
-            folder_.Read("errors")};
-  }
+  Finished Await(pid_t child) { return AwaitProgram(child, folder_); }
 
-  Outcome Call(const Words& words) { return Await(Start(words)); }
+  Finished Call(const Words& words) { return Await(Start(words)); }
 
-  Outcome Run(Words options) {
+  Finished Run(Words options) {
     options.insert(options.begin(), {"run", model_});
     return Call(options);
   }
 
   // Starts a long run on a terminal, and signals it once its progress line shows.
-  Outcome Signal(int signal, Words options) {
+  Finished Signal(int signal, Words options) {
     const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     unlockpt(terminal);
     options.insert(options.begin(), {"run", model_});
@@ -104,7 +64,7 @@ class CliTest : public ::testing::Test {
       shown.append(chunk.data(), count);
     }
     close(terminal);
-    Outcome outcome = Await(child);
+    Finished outcome = Await(child);
     outcome.errors = shown;
     return outcome;
   }
@@ -184,8 +144,8 @@ TEST_F(CliTest, BackgroundClientsFeedTheStepsAndEndWithThem) {
 
 TEST_F(CliTest, AScheduleSeedMakesARaceRepeat) {
   const auto total = [&](const std::string& seed) {
-    const Outcome outcome = Run({"--feed", "n=0", "--init", "set", "--background", "add", "--steps",
-                                 "200", "--fetch", "read", "--schedule-seed", seed});
+    const Finished outcome = Run({"--feed", "n=0", "--init", "set", "--background", "add",
+                                  "--steps", "200", "--fetch", "read", "--schedule-seed", seed});
     EXPECT_TRUE(Ended(outcome, 0, {"read: int32"}));
     return outcome.out;
   };

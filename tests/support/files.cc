@@ -62,4 +62,14 @@ std::string TextConst(std::string_view name, std::string_view dtype, std::string
       {Text("dtype=type: ", dtype), Text("value=tensor { dtype: ", dtype, " ", fields, " }")});
 }
 
+std::string Npy(std::string_view descr, std::string_view shape, std::string_view elements,
+                bool fortran, char version) {
+  const std::string header =
+      Text("{'descr': ", descr, ", 'fortran_order': ", fortran ? "True" : "False",
+           ", 'shape': ", shape, ", }\n");
+  std::string start = std::string("\x93NUMPY") + version + '\0' + static_cast<char>(header.size());
+  start.resize(version == 1 ? 10 : 12);
+  return Text(start, header, elements);
+}
+
 }  // namespace millstream::testing

@@ -35,4 +35,8 @@ std::string TextNode(std::string_view name, std::string_view op,
 // `dtype` is such as "DT_FLOAT", and `fields` such as "float_val: 2".
 std::string TextConst(std::string_view name, std::string_view dtype, std::string_view fields);
 
+// A .npy file. `descr` is such as "'<f4'", and `shape` such as "(2, 3)".
+std::string Npy(std::string_view descr, std::string_view shape, std::string_view elements,
+                bool fortran = false, char version = 1);
+
 }  // namespace millstream::testing
