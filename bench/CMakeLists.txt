@@ -6,3 +6,6 @@ target_link_libraries(millstream_bench PRIVATE millstream benchmark::benchmark_m
 
 add_executable(time_c_api tensorflow/time_c_api.cc)
 target_link_libraries(time_c_api PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(millstream_scale scale.cc)
+target_link_libraries(millstream_scale PRIVATE millstream)

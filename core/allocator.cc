@@ -9,9 +9,9 @@
 #include <cstdlib>
 
 #include <absl/base/config.h>
-#include <unistd.h>
 
 #include "millstream/core/fork.h"
+#include "millstream/core/memory_guard.h"
 #include "millstream/core/text.h"
 
 namespace millstream {
@@ -134,10 +134,9 @@ FreeList* ThreadsList(SizeClass size) {
 }
 
 void* AllocateFromSystem(size_t bytes) {
-  // The kernel may grant more than the machine has, and kill the process when it is touched.
-  static const size_t machine_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (bytes > kLargestPerThread) memory::Require(bytes);
   void* block = nullptr;
-  if (bytes > machine_bytes || posix_memalign(&block, kBlockAlignment, bytes) != 0) {
+  if (posix_memalign(&block, kBlockAlignment, bytes) != 0) {
     throw OutOfMemory(Text("cannot allocate ", bytes, " bytes on the host"));
   }
   return block;

@@ -10,7 +10,7 @@ namespace millstream {
 namespace {
 
 // More than any real node has, and few enough that a damaged file cannot exhaust memory.
-constexpr int64_t kMaxListLength = 10'000'000;
+constexpr int64_t kMaxListLength = 1'000'000;
 
 class SchemaReader {
  public:

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "millstream/core/allocator.h"
+#include "millstream/core/memory_guard.h"
 
 namespace millstream {
 namespace {
@@ -28,7 +29,24 @@ class alignas(kBlockAlignment) HostBuffer final : public Buffer {
     return sizeof(HostBuffer) + (count * SizeOf(dtype));
   }
 
+  // A variant or handle may hold tensors that hold others, to any depth. Past a few levels, buffers
+  // wait in a list for the outermost call instead of filling the stack.
   void Destroy() noexcept override {
+    if (dtype_ != DType::kVariant && dtype_ != DType::kResource) return Free();
+    constexpr int kMaxDepth = 16;
+    static constinit thread_local int depth = 0;
+    static constinit thread_local HostBuffer* waiting = nullptr;
+    if (depth == kMaxDepth) {
+      next_waiting_ = std::exchange(waiting, this);
+      return;
+    }
+    ++depth;
+    Free();
+    while (depth == 1 && waiting != nullptr) std::exchange(waiting, waiting->next_waiting_)->Free();
+    --depth;
+  }
+
+  void Free() noexcept {
     Visit(ObjectTypes{}, dtype_,
           [&]<typename T>() { std::destroy_n(static_cast<T*>(elements()), count_); });
     FreeBlock(this, BlockBytes(dtype_, count_));
@@ -36,6 +54,7 @@ class alignas(kBlockAlignment) HostBuffer final : public Buffer {
 
   const DType dtype_;
   const size_t count_;
+  HostBuffer* next_waiting_ = nullptr;
 };
 
 class BorrowedBuffer final : public Buffer, public BlockAllocated {
@@ -112,7 +131,7 @@ void Tensor::ThrowMiscount(size_t count) const {
 void CopyElements(const Tensor& from, int64_t from_first, Tensor& to, int64_t to_first,
                   int64_t count) {
   const bool copied = Visit(ObjectTypes{}, from.dtype(), [&]<typename T>() {
-    std::copy_n(from.data<T>() + from_first, count, to.mutable_data<T>() + to_first);
+    memory::CopyObjects(from.data<T>() + from_first, count, to.mutable_data<T>() + to_first);
   });
   if (copied || count == 0) return;
   const size_t size = SizeOf(from.dtype());

@@ -35,10 +35,13 @@ foreach(source ${examples})
 endforeach()
 set_tests_properties(example_custom_op PROPERTIES PASS_REGULAR_EXPRESSION "^\\[2.5, 6\\]")
 
+target_link_libraries(executor_limits_test PRIVATE ZLIB::ZLIB)
 target_link_libraries(executor_c_api_test PRIVATE millstream_tf)
-add_dependencies(executor_cli_test millstream_cli)
-target_compile_definitions(executor_cli_test PRIVATE PROGRAM="$<TARGET_FILE:millstream_cli>"
-  EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
+foreach(name executor_cli_test executor_limits_test executor_ordinary_files_test)
+  add_dependencies(${name} millstream_cli)
+  target_compile_definitions(${name} PRIVATE PROGRAM="$<TARGET_FILE:millstream_cli>"
+    EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
+endforeach()
 
 # The library exports its public API and plug-in interface, and nothing private or borrowed.
 add_test(NAME exported_symbols COMMAND ${CMAKE_NM} --dynamic --defined-only $<TARGET_FILE:millstream>)
@@ -50,3 +53,5 @@ set_tests_properties(exported_symbols PROPERTIES
 if(MILLSTREAM_INSTALL AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_subdirectory(package)
 endif()
+
+add_subdirectory(fuzz)

@@ -252,11 +252,20 @@ class LoopNest {
   Plane plane_;
 };
 
+// A few long strings that are repeated many times are refused at once, not when memory runs out.
+void RequireCharacters(const Tensor& strings, int64_t copies) {
+  size_t bytes = 0;
+  for (const std::string& element : strings.values<std::string>()) bytes += element.size();
+  memory::Require(std::min<__uint128_t>(__uint128_t{bytes} * copies, SIZE_MAX));
+}
+
 }  // namespace
 
 void CopyOnHost(TaskRunner& pool, const StridedCopy& copy, const Tensor& from, Tensor& to) {
   const int64_t size = copy.size();
   if (size == 0) return;
+  if (from.dtype() == DType::kString && size > from.size())
+    RequireCharacters(from, size / from.size());
   if (copy.rank <= 2 && size <= kTinyElements) return LoopNest(copy, from, to).RunWhole();
   LoopNest(copy.Simplified(), from, to).RunInTiles(pool);
 }

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "millstream/core/dtype.h"
+#include "millstream/core/memory_guard.h"
 
 namespace millstream::cpu {
 
@@ -42,7 +43,7 @@ struct ByteMover {
 struct ObjectMover {
   void operator()(const std::byte* from, std::byte* to) const {
     Visit(ObjectTypes{}, dtype, [&]<typename T>() {
-      std::copy_n(reinterpret_cast<const T*>(from), count, reinterpret_cast<T*>(to));
+      memory::CopyObjects(reinterpret_cast<const T*>(from), count, reinterpret_cast<T*>(to));
     });
   }
 

@@ -4,6 +4,9 @@
 namespace millstream::executor {
 namespace {
 
+// Each may need a slot, and a file of a few lines can ask for millions.
+constexpr size_t kMaxOutputs = 10'000'000;
+
 absl::Status CheckExists(const Edge& edge) {
   const size_t count = edge.node->output_ports.size();
   if (edge.port >= 0 && std::cmp_less(edge.port, count)) return absl::OkStatus();
@@ -80,8 +83,13 @@ absl::Status CheckFed(const Program& program) {
 
 absl::Status InferTypes(Program& program) {
   MILLSTREAM_RETURN_IF_ERROR(CheckFed(program));
+  size_t outputs = 0;
   for (const auto& node : program.nodes) {
     const absl::Status status = node->typed ? absl::OkStatus() : Type(*node);
+    outputs += node->output_ports.size();
+    if (outputs > kMaxOutputs) {
+      return InvalidArgument("the step's nodes have more outputs than the limit of ", kMaxOutputs);
+    }
     if (status.ok()) continue;
     return InContext(node->Is(kResultOp) ? "cannot fetch " + Quoted(node->name) : node->Title(),
                      status);

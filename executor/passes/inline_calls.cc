@@ -10,6 +10,11 @@ namespace {
 constexpr int kMaxCallDepth = 100;
 constexpr size_t kMaxInlinedNodes = 2'000'000;
 
+absl::Status TooManyCalls(const PlanNode& call) {
+  return InvalidArgument(call.Title(), ": calls may nest ", kMaxCallDepth, " deep and expand to ",
+                         kMaxInlinedNodes, " nodes; recursive functions are not supported");
+}
+
 // Each method replaces one node with new ones, and returns what stands for its outputs and effects.
 class Inliner {
  public:
@@ -22,13 +27,13 @@ class Inliner {
   Inliner(Program& program, const Graph& graph, PlanNode& node)
       : program_(program), graph_(graph), node_(node) {}
 
-  // Null if the node is not to be replaced.
-  Method Choose() const {
-    if (node_.Is("PartitionedCall") || node_.Is("StatefulPartitionedCall")) return &Inliner::Call;
-    if (node_.Is("If") || node_.Is("StatelessIf")) return &Inliner::If;
-    if (node_.Is("Case") || node_.Is("StatelessCase")) return &Inliner::Case;
-    if (node_.Is("While") || node_.Is("StatelessWhile")) return &Inliner::While;
-    const bool names_function = node_.def == nullptr && graph_.FindFunction(node_.op) != nullptr;
+  // Null if nodes of that op are not to be replaced.
+  static Method Choose(std::string_view op, const OpRegistry& ops, const Graph& graph) {
+    if (op == "PartitionedCall" || op == "StatefulPartitionedCall") return &Inliner::Call;
+    if (op == "If" || op == "StatelessIf") return &Inliner::If;
+    if (op == "Case" || op == "StatelessCase") return &Inliner::Case;
+    if (op == "While" || op == "StatelessWhile") return &Inliner::While;
+    const bool names_function = graph.FindFunction(op) != nullptr && ops.Find(op) == nullptr;
     return names_function ? &Inliner::CallByName : nullptr;
   }
 
@@ -186,22 +191,71 @@ class Inliner {
   PlanNode& node_;
 };
 
+// Tells, without making any, roughly how many nodes a call would expand to. A few lines can ask for
+// 2^30. Functions that are passed as attributes escape it.
+class Forecast {
+ public:
+  Forecast(const OpRegistry& ops, const Graph& graph) : ops_(ops), graph_(graph) {}
+
+  // More than kMaxInlinedNodes if the calls nest too deep, as recursive ones do.
+  size_t OfCall(const std::string& op, const Attrs& attrs, int depth) {
+    size_t nodes = OfFunction(op, depth);
+    for (const auto& [name, value] : attrs) {
+      const auto* list = std::get_if<AttrValue::List>(&value.value());
+      for (const AttrValue& item : list != nullptr ? std::span(*list) : std::span(&value, 1)) {
+        if (const auto* callee = std::get_if<FunctionRef>(&item.value()))
+          nodes += OfFunction(callee->name, depth);
+      }
+    }
+    return nodes;
+  }
+
+ private:
+  static constexpr size_t kTooMany = kMaxInlinedNodes + 1;
+
+  size_t OfFunction(const std::string& name, int depth) {
+    const FunctionDef* function = graph_.FindFunction(name);
+    if (function == nullptr) return 0;
+    const auto [known, is_new] = sizes_.try_emplace(function, kTooMany);
+    if (!is_new || depth == kMaxCallDepth) return known->second;
+    size_t nodes =
+        2 + function->parameters.size() + function->nodes.size() + function->results.size();
+    for (const Node& node : function->nodes) {
+      if (Inliner::Choose(node.op, ops_, graph_) != nullptr)
+        nodes += OfCall(node.op, node.attrs, depth + 1);
+    }
+    return sizes_[function] = std::min(nodes, kTooMany);
+  }
+
+  const OpRegistry& ops_;
+  const Graph& graph_;
+  absl::flat_hash_map<const FunctionDef*, size_t> sizes_;
+};
+
+absl::Status CheckForecast(const Program& program, const Graph& graph) {
+  Forecast forecast(*program.ops, graph);
+  size_t nodes = 0;
+  for (const auto& node : program.nodes) {
+    if (Inliner::Choose(node->op, *program.ops, graph) == nullptr) continue;
+    nodes += forecast.OfCall(node->op, node->attrs, /*depth=*/0);
+    if (nodes > kMaxInlinedNodes) return TooManyCalls(*node);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status InlineCalls(Program& program, const Graph& graph) {
+  if (!graph.functions().empty()) MILLSTREAM_RETURN_IF_ERROR(CheckForecast(program, graph));
   const size_t limit = program.nodes.size() + kMaxInlinedNodes;
   absl::flat_hash_map<Edge, Edge> outputs;
   std::vector<int> depths(program.nodes.size(), 0);
   for (size_t i = 0; i < program.nodes.size(); ++i) {  // It grows, and new nodes may be calls too.
     PlanNode& node = *program.nodes[i];
     Inliner inliner(program, graph, node);
-    const Inliner::Method method = inliner.Choose();
+    const Inliner::Method method = Inliner::Choose(node.op, *program.ops, graph);
     if (method == nullptr) continue;
-    if (depths[i] == kMaxCallDepth || program.nodes.size() > limit) {
-      return InvalidArgument(node.Title(), ": calls may nest ", kMaxCallDepth,
-                             " deep and expand to ", kMaxInlinedNodes,
-                             " nodes; recursive functions are not supported");
-    }
+    if (depths[i] == kMaxCallDepth || program.nodes.size() > limit) return TooManyCalls(node);
     const absl::StatusOr<Inliner::Replacement> replacement = (inliner.*method)();
     if (!replacement.ok()) return InContext(node.Title(), replacement.status());
 

@@ -1,3 +1,4 @@
+#include "millstream/core/memory_guard.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -5,6 +6,18 @@ namespace {
 
 // A result that is larger than this and than its inputs is not worth keeping between steps.
 constexpr size_t kLargestGrownConstant = size_t{16} << 20;
+
+// A plan's folded constants may take this much, and a few times what the graph's own take, so that
+// all its weights can be cast and transposed.
+constexpr size_t kFoldingBudget = size_t{128} << 20;
+constexpr size_t kFoldedCopiesOfAConstant = 4;
+
+size_t BytesHeld(const Tensor& value) {
+  size_t bytes = value.bytes();
+  if (value.dtype() != DType::kString) return bytes;
+  for (const std::string& element : value.values<std::string>()) bytes += element.size();
+  return bytes;
+}
 
 // The node's outputs, or nothing if it fails: the step reports that, if it gets as far.
 std::vector<Tensor> Evaluate(const PlanNode& node, Device& cpu, KernelMaker make_kernel) {
@@ -15,10 +28,11 @@ std::vector<Tensor> Evaluate(const PlanNode& node, Device& cpu, KernelMaker make
   size_t room = kLargestGrownConstant;
   for (const Edge& input : node.inputs) {
     operands.push_back(&input.node->constants[input.port]);
-    room += operands.back()->bytes();
+    room += BytesHeld(*operands.back());
   }
   for (Tensor& output : outputs) operands.push_back(&output);
   try {
+    const memory::Ceiling ceiling(2 * room);  // It is not worth computing either.
     const Call call{.kernel_state = kernel->state.get(),
                     .operands = operands.data(),
                     .input_count = static_cast<uint32_t>(node.inputs.size()),
@@ -27,7 +41,7 @@ std::vector<Tensor> Evaluate(const PlanNode& node, Device& cpu, KernelMaker make
   } catch (...) {
     return {};
   }
-  const auto fits = [&](const Tensor& output) { return output.bytes() <= room; };
+  const auto fits = [&](const Tensor& output) { return BytesHeld(output) <= room; };
   return std::ranges::all_of(outputs, fits) ? outputs : std::vector<Tensor>();
 }
 
@@ -76,8 +90,13 @@ class Simplifier {
     if (IsBypassable(node)) {
       bypasses_[node.index] = {node.inputs, !node.after.empty() || node.inputs.size() > 1};
       Retire(node, "NoOp");
-    } else if (IsFoldable(node)) {
+    } else if (node.Is("Const")) {
+      budget_ += kFoldedCopiesOfAConstant * node.constants[0].bytes();
+    } else if (budget_ > 0 && IsFoldable(node)) {
       node.constants = Evaluate(node, cpu_, make_kernel_);
+      for (const Tensor& value : node.constants) {
+        if (value.buffer() != nullptr) budget_ -= std::min(budget_, BytesHeld(value));
+      }
       if (!node.constants.empty()) Retire(node, "Const");
     }
   }
@@ -100,6 +119,7 @@ class Simplifier {
   Device& cpu_;
   KernelMaker make_kernel_;
   std::vector<Bypass> bypasses_;
+  size_t budget_ = kFoldingBudget;
 };
 
 }  // namespace

@@ -30,25 +30,33 @@ std::string ToString(const ElementSpec& spec) {
   return Text(components);
 }
 
+Pulled DatasetIterator::TooDeep() {
+  return InvalidArgument("pipelines within pipelines may be at most ", kMaxPullDepth,
+                         " transformations deep in all");
+}
+
 struct Dataset::Recipe final : Payload {
   std::string Describe() const override { return Text("a dataset of ", spec); }
 
   ElementSpec spec;
-  int depth = 0;
+  Extent extent;
   Factory factory;
 };
 
-absl::StatusOr<Dataset> Dataset::Create(ElementSpec spec, int depth, Factory factory) {
+absl::StatusOr<Dataset> Dataset::Create(ElementSpec spec, Extent inputs, Factory factory) {
   if (spec.types.empty() || spec.types.size() != spec.shapes.size()) {
     return InvalidArgument("a dataset needs at least one component and a shape for each, but has ",
                            "the types ", spec.types, " and the shapes ", spec.shapes);
   }
-  if (depth > kMaxDepth) {
+  if (inputs.depth >= kMaxDepth) {
     return InvalidArgument("a pipeline may be at most ", kMaxDepth, " transformations deep");
+  }
+  if (inputs.size >= kMaxSize) {
+    return InvalidArgument("a pipeline may have at most ", kMaxSize, " transformations");
   }
   auto recipe = std::make_shared<Recipe>();
   recipe->spec = std::move(spec);
-  recipe->depth = depth;
+  recipe->extent = {inputs.depth + 1, inputs.size + 1};
   recipe->factory = std::move(factory);
   Dataset dataset;
   dataset.recipe_ = std::move(recipe);
@@ -77,12 +85,13 @@ std::unique_ptr<DatasetIterator> Dataset::Iterate(IteratorContext& context) cons
   return recipe_->factory(context);
 }
 
-int Dataset::DepthOf(const Dataset& input) { return input.recipe_->depth; }
+void Dataset::Extent::Add(const Dataset& input) {
+  depth = std::max(depth, input.recipe_->extent.depth);
+  size += input.recipe_->extent.size;
+}
 
-int Dataset::DepthOf(const std::vector<Dataset>& inputs) {
-  int depth = 0;
-  for (const Dataset& input : inputs) depth = std::max(depth, DepthOf(input));
-  return depth;
+void Dataset::Extent::Add(const std::vector<Dataset>& inputs) {
+  for (const Dataset& input : inputs) Add(input);
 }
 
 }  // namespace millstream

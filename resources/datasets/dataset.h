@@ -10,6 +10,8 @@
 #include <memory>
 #include <vector>
 
+#include <absl/cleanup/cleanup.h>
+
 #include "millstream/core/allocator.h"
 #include "millstream/core/task_runner.h"
 #include "millstream/core/tensor.h"
@@ -88,6 +90,8 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
   bool on_readers_thread() const { return on_readers_thread_; }
 
   void BeginSlice(Clock::time_point now, bool on_readers_thread) {
+    static constinit thread_local int threads_depth = 0;
+    depth_ = &threads_depth;
     on_readers_thread_ = on_readers_thread;
     slice_end_ = now + kTimeSlice;
     pulls_left_ = kPullsPerClockReading;
@@ -100,6 +104,9 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
   }
   bool slice_over() const { return pulls_left_ == 0; }
 
+  // How many pulls are on the polling thread's stack, those of other trees included.
+  int& depth() { return *depth_; }
+
  private:
   static constexpr int kPullsPerClockReading = 32;
 
@@ -109,6 +116,7 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
   bool on_readers_thread_ = false;
   Deadline slice_end_;
   int pulls_left_ = kPullsPerClockReading;
+  int* depth_ = nullptr;  // Set by BeginSlice().
 };
 
 // Polled by one thread at a time.
@@ -125,6 +133,11 @@ class DatasetIterator : public BlockAllocated {
   Pulled Next(Tuple& out, int64_t max_rows = 0) {
     if (ended_) return Pulled::kEnd;
     if (!context_.ContinueSlice()) return Pulled::kPending;  // Every loop over elements gets here.
+    int& depth = context_.depth();
+    if (depth == kMaxPullDepth) [[unlikely]]
+      return TooDeep();
+    ++depth;
+    const absl::Cleanup leave = [&depth] { --depth; };
     Pulled pulled = Pull(out, max_rows);
     ended_ = pulled.ended();
     return pulled;
@@ -134,6 +147,10 @@ class DatasetIterator : public BlockAllocated {
   IteratorContext& context() const { return context_; }
 
  private:
+  // Dataset::kMaxDepth does not count the pipelines that functions make and read.
+  static constexpr int kMaxPullDepth = 1000;
+  static Pulled TooDeep();
+
   virtual Pulled Pull(Tuple& out, int64_t max_rows) = 0;
 
   IteratorContext& context_;
@@ -146,13 +163,18 @@ class Dataset {
   // Polling recurses once for each transformation.
   static constexpr int kMaxDepth = 500;
 
+  // Of transformations, counting one that is used twice as two, and of an element's components.
+  static constexpr int64_t kMaxSize = 100'000;
+
   // No dataset: only for assigning to.
   Dataset() = default;
 
   // The dataset whose iterators are `Iterator(context, arguments...)`.
   template <typename Iterator, typename... Arguments>
   static absl::StatusOr<Dataset> Of(ElementSpec spec, const Arguments&... arguments) {
-    return Create(std::move(spec), 1 + std::max({0, DepthOf(arguments)...}),
+    Extent inputs;
+    (inputs.Add(arguments), ...);
+    return Create(std::move(spec), inputs,
                   [arguments...](IteratorContext& context) -> std::unique_ptr<DatasetIterator> {
                     return std::make_unique<Iterator>(context, arguments...);
                   });
@@ -171,13 +193,18 @@ class Dataset {
   using Factory = std::function<std::unique_ptr<DatasetIterator>(IteratorContext&)>;
   struct Recipe;
 
-  static absl::StatusOr<Dataset> Create(ElementSpec spec, int depth, Factory factory);
-  static int DepthOf(const Dataset& input);
-  static int DepthOf(const std::vector<Dataset>& inputs);
-  template <typename Other>
-  static int DepthOf(const Other& /*argument*/) {
-    return 0;
-  }
+  // Of the datasets among some arguments.
+  struct Extent {
+    void Add(const Dataset& input);
+    void Add(const std::vector<Dataset>& inputs);
+    template <typename Other>
+    void Add(const Other& /*argument*/) {}
+
+    int depth = 0;
+    int64_t size = 0;
+  };
+
+  static absl::StatusOr<Dataset> Create(ElementSpec spec, Extent inputs, Factory factory);
 
   std::shared_ptr<const Recipe> recipe_;
 };

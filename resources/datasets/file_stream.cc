@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "millstream/core/memory_guard.h"
+
 namespace millstream::datasets {
 namespace {
 
@@ -46,6 +48,7 @@ absl::Status FileStream::Read(uint64_t count, std::string& bytes) {
     MILLSTREAM_ASSIGN_OR_RETURN(std::string_view next, Peek());
     if (next.empty()) break;
     next = next.substr(0, count);
+    memory::RequireToGrow(bytes, next.size());
     bytes.append(next);
     Skip(next.size());
     count -= next.size();

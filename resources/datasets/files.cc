@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "millstream/core/formats/checksum.h"
+#include "millstream/core/memory_guard.h"
 #include "millstream/resources/datasets/file_stream.h"
 
 namespace millstream {
@@ -76,6 +77,7 @@ absl::StatusOr<bool> ReadLine(FileStream& file, std::string& line) {
     if (bytes.empty()) break;
     const size_t end = bytes.find('\n');
     complete = end != std::string_view::npos;
+    memory::RequireToGrow(line, std::min(end, bytes.size()));
     line.append(bytes.substr(0, end));
     file.Skip(complete ? end + 1 : bytes.size());
     if (line.size() > FileStream::kLongestRead) return FileStream::TooLong();

@@ -150,6 +150,9 @@ absl::StatusOr<Dataset> ConcatenateDataset(const Dataset& first, const Dataset& 
 absl::StatusOr<Dataset> ZipDataset(const std::vector<Dataset>& inputs) {
   ElementSpec spec;
   for (const Dataset& input : inputs) {
+    if (spec.types.size() + input.spec().types.size() > Dataset::kMaxSize) {
+      return InvalidArgument("an element may have at most ", Dataset::kMaxSize, " components");
+    }
     std::ranges::copy(input.spec().types, std::back_inserter(spec.types));
     std::ranges::copy(input.spec().shapes, std::back_inserter(spec.shapes));
   }
