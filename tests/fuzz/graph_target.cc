@@ -5,7 +5,6 @@
 #include <iostream>
 #include <sstream>
 
-#include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/text_format.h>
 
 #include "millstream/core/formats/graph_def.h"
@@ -87,12 +86,14 @@ std::string LayersSeed() {
 
 // Null unless `input` is a message of that type, in binary or text.
 std::unique_ptr<protobuf::Message> Parse(const std::string& input, std::string_view type) {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
   const protobuf::LogSilencer silence;
+#endif
   auto message = NewMessage(type);
   protobuf::TextFormat::Parser parser;
   parser.SetRecursionLimit(100);
   const bool parsed =
-      parser.ParseFromString(input, message.get()) || message->ParseFromString(input);
+      message->ParseFromString(input) || parser.ParseFromString(input, message.get());
   return parsed ? std::move(message) : nullptr;
 }
 
@@ -156,7 +157,8 @@ void Mutate(std::string& input, Random& random) {
   const auto message = Parse(input, input.starts_with('\x08') ? "SavedModel" : "GraphDef");
   if (!message) return;
   MutateMessage(*message, random);
-  input = random() % 16 == 0 ? message->DebugString() : message->SerializeAsString();
+  input = message->SerializeAsString();
+  if (random() % 16 == 0) protobuf::TextFormat::PrintToString(*message, &input);
 }
 
 }  // namespace
