@@ -15,13 +15,32 @@ struct NamedItems {
     return entry == by_name.end() ? nullptr : entry->second;
   }
 
+  // If an allocation fails, nothing changes.
   void Add(Item item) {
+    Reserve(items.size() + 1);
     const Item& added = items.emplace_back(std::move(item));
     by_name.emplace(added.name, &added);
   }
 
+  void Truncate(size_t size) {
+    for (; items.size() > size; items.pop_back()) by_name.erase(items.back().name);
+    room = 0;  // Erased entries may still take some.
+  }
+
+  // Abseil's map is left broken if it fails to grow, so it is replaced instead.
+  void Reserve(size_t size) {
+    if (size <= room) return;
+    Index larger(2 * size);
+    larger.insert(by_name.begin(), by_name.end());
+    by_name.swap(larger);
+    room = by_name.capacity() / 4 * 3;
+  }
+
+  using Index = absl::flat_hash_map<std::string_view, const Item*>;
+
   std::deque<Item> items;
-  absl::flat_hash_map<std::string_view, const Item*> by_name;
+  Index by_name;
+  size_t room = 0;  // How many entries `by_name` holds without growing.
 };
 
 absl::Status NameTaken(const Node& node) {
@@ -67,11 +86,13 @@ Graph& Graph::operator=(Graph other) noexcept {
 
 Graph::~Graph() = default;
 
-absl::Status Graph::Add(Node node) {
+absl::Status Graph::Add(Node node) try {
   if (node.name.empty()) return InvalidArgument("a node of op ", Quoted(node.op), " has no name");
   if (FindNode(node.name) != nullptr) return NameTaken(node);
   contents_->nodes.Add(std::move(node));
   return absl::OkStatus();
+} catch (...) {
+  return CurrentExceptionAsStatus();
 }
 
 void Graph::AddFunction(FunctionDef function) {
@@ -82,8 +103,17 @@ absl::Status Graph::Extend(Graph other) {
   for (const Node& node : other.nodes()) {
     if (FindNode(node.name) != nullptr) return NameTaken(node);
   }
-  for (Node& node : other.contents_->nodes.items) contents_->nodes.Add(std::move(node));
-  for (FunctionDef& function : other.contents_->functions.items) AddFunction(std::move(function));
+  const size_t node_count = nodes().size();
+  const size_t function_count = functions().size();
+  try {
+    contents_->nodes.Reserve(node_count + other.nodes().size());
+    for (Node& node : other.contents_->nodes.items) contents_->nodes.Add(std::move(node));
+    for (FunctionDef& function : other.contents_->functions.items) AddFunction(std::move(function));
+  } catch (...) {
+    contents_->nodes.Truncate(node_count);
+    contents_->functions.Truncate(function_count);
+    return CurrentExceptionAsStatus();
+  }
   return absl::OkStatus();
 }
 

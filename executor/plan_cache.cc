@@ -1,5 +1,7 @@
 #include "millstream/executor/plan_cache.h"
 
+#include <absl/hash/hash.h>
+
 #include "millstream/executor/planner.h"
 
 namespace millstream::executor {

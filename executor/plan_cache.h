@@ -2,8 +2,7 @@
 
 #include <memory>
 #include <mutex>
-
-#include <absl/container/flat_hash_map.h>
+#include <unordered_map>
 
 #include "millstream/core/lock.h"
 #include "millstream/executor/colocation.h"
@@ -52,7 +51,8 @@ class PlanCache {
   Graph graph_ ABSL_GUARDED_BY(graph_lock_);
   Colocation colocation_ ABSL_GUARDED_BY(graph_lock_){graph_};
   Lock plans_lock_;
-  absl::flat_hash_map<StepSpec, Entry, SpecHash> plans_ ABSL_GUARDED_BY(plans_lock_);
+  // Abseil's map would not survive a failed allocation.
+  std::unordered_map<StepSpec, Entry, SpecHash> plans_ ABSL_GUARDED_BY(plans_lock_);
   uint64_t uses_ ABSL_GUARDED_BY(plans_lock_) = 0;
 };
 

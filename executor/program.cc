@@ -1,5 +1,6 @@
 #include "millstream/executor/program.h"
 
+#include "millstream/core/memory_guard.h"
 #include "millstream/ops/graph_ops.h"
 
 namespace millstream::executor {
@@ -16,6 +17,7 @@ std::string PlanNode::Title() const {
 
 PlanNode& Program::Add(std::string name, std::string_view op, std::vector<Edge> inputs,
                        std::vector<Edge> after) {
+  memory::Require(sizeof(PlanNode) + name.size());
   PlanNode& node = *nodes.emplace_back(std::make_unique<PlanNode>());
   node.name = std::move(name);
   node.inputs = std::move(inputs);

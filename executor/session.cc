@@ -11,10 +11,12 @@ std::span<const DType> PreparedStep::feed_types() const { return plan_->paramete
 std::span<const DType> PreparedStep::fetch_types() const { return plan_->result_types(); }
 
 absl::StatusOr<std::vector<Tensor>> PreparedStep::Run(std::span<const Tensor> feeds,
-                                                      const RunOptions& options) const {
+                                                      const RunOptions& options) const try {
   std::vector<Tensor> results(fetch_types().size());
   MILLSTREAM_RETURN_IF_ERROR(RunInto(feeds, results, options));
   return results;
+} catch (...) {
+  return CurrentExceptionAsStatus();
 }
 
 absl::Status PreparedStep::RunInto(std::span<const Tensor> feeds, std::span<Tensor> results,
@@ -44,7 +46,7 @@ void PreparedStep::RunAsync(std::vector<Tensor> feeds, const RunOptions& options
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Graph graph,
-                                                         const SessionOptions& options) {
+                                                         const SessionOptions& options) try {
   if (options.cpu_devices < 1) {
     return InvalidArgument("cpu_devices must be at least 1, not ", options.cpu_devices);
   }
@@ -53,6 +55,8 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Graph graph,
   }
   return std::unique_ptr<Session>(
       new Session(std::make_shared<executor::SessionRuntime>(options), std::move(graph)));
+} catch (...) {
+  return CurrentExceptionAsStatus();
 }
 
 Session::Session(std::shared_ptr<executor::SessionRuntime> runtime, Graph graph)
@@ -73,7 +77,7 @@ absl::StatusOr<PreparedStep> Session::Prepare(const StepSpec& spec) {
 absl::StatusOr<std::vector<Tensor>> Session::Run(
     const std::vector<std::pair<std::string, Tensor>>& feeds,
     const std::vector<std::string>& fetches, const std::vector<std::string>& targets,
-    const RunOptions& options) {
+    const RunOptions& options) try {
   StepSpec spec{.fetches = fetches, .targets = targets};
   absl::InlinedVector<Tensor, 4> values;
   for (const auto& [name, value] : feeds) {
@@ -82,6 +86,8 @@ absl::StatusOr<std::vector<Tensor>> Session::Run(
   }
   MILLSTREAM_ASSIGN_OR_RETURN(const PreparedStep step, Prepare(spec));
   return step.Run({values.data(), values.size()}, options);
+} catch (...) {
+  return CurrentExceptionAsStatus();
 }
 
 absl::Status Session::Extend(Graph more) {

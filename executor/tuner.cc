@@ -42,7 +42,7 @@ Tuner::Tuner(const Program& program, Schedule::Grain grain, bool may_use_threads
           std::ranges::none_of(program.nodes, [](const auto& n) { return n->accelerator; })),
       usual_(program, grain) {}
 
-void Tuner::Review(const Schedule& schedule) {
+void Tuner::Review(const Schedule& schedule) try {
   if (schedule.grain == Schedule::kSingle) return;
   int64_t total = 0;
   for (const Run& run : schedule.runs) total += CostOf(run);
@@ -57,6 +57,7 @@ void Tuner::Review(const Schedule& schedule) {
   } else if (may_go_fine_ && total > std::max(4 * kWorthAThread, 2 * tried_fine_at_.load())) {
     TryFine(total);
   }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the present schedule will do.
 }
 
 void Tuner::TryFine(int64_t coarse_nanoseconds) {

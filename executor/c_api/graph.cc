@@ -47,13 +47,15 @@ absl::StatusOr<Graph> Apply(const TF_ImportGraphDefOptions& options, const Graph
   return graph;
 }
 
-absl::StatusOr<millstream::TensorInfo> Describe(TF_Output output) {
+absl::StatusOr<millstream::TensorInfo> Describe(TF_Output output) try {
   const Node& node = NodeOf(output.oper);
   std::vector<millstream::TensorInfo> outputs = DescribeOutputs(node);
   if (output.index < 0 || output.index >= std::ssize(outputs)) {
     return millstream::OutOfRange("node ", node.name, " has no output ", output.index);
   }
   return std::move(outputs[output.index]);
+} catch (...) {
+  return millstream::CurrentExceptionAsStatus();
 }
 
 }  // namespace
@@ -107,8 +109,10 @@ int TF_OperationNumInputs(TF_Operation* operation) {
                                [](const std::string& input) { return !input.starts_with('^'); });
 }
 
-int TF_OperationNumOutputs(TF_Operation* operation) {
+int TF_OperationNumOutputs(TF_Operation* operation) try {
   return DescribeOutputs(NodeOf(operation)).size();
+} catch (const std::bad_alloc&) {
+  return -1;
 }
 
 TF_DataType TF_OperationOutputType(TF_Output output) {

@@ -26,10 +26,12 @@ void millstream::c_api::Fill(TF_Buffer& buffer, std::string_view bytes) {
 TF_Buffer* TF_NewBuffer() { return new TF_Buffer{}; }
 TF_Buffer TF_GetBuffer(TF_Buffer* buffer) { return *buffer; }
 
-TF_Buffer* TF_NewBufferFromString(const void* data, size_t length) {
-  TF_Buffer* buffer = TF_NewBuffer();
+TF_Buffer* TF_NewBufferFromString(const void* data, size_t length) try {
+  auto buffer = std::make_unique<TF_Buffer>();
   millstream::c_api::Fill(*buffer, {static_cast<const char*>(data), length});
-  return buffer;
+  return buffer.release();
+} catch (const std::bad_alloc&) {
+  return nullptr;
 }
 
 void TF_DeleteBuffer(TF_Buffer* buffer) {

@@ -1,5 +1,6 @@
 #include <absl/container/flat_hash_map.h>
 
+#include "millstream/executor/passes/origins.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -11,11 +12,12 @@ absl::Status CheckLocks(const Program& program) {
   }
   if (consumers.empty()) return absl::OkStatus();
 
+  const Origins origins(program);
   for (const auto& node : program.nodes) {
     if (node->passes_inputs_on()) continue;
     for (const Edge& input : node->inputs) {
       if (input.type().dtype != DType::kVariant) continue;
-      const auto consumer = consumers.find(Origin(input));
+      const auto consumer = consumers.find(origins.Of(input));
       if (consumer == consumers.end() || consumer->second == node.get()) continue;
       return InvalidArgument(
           consumer->second->Title(), " must be the only consumer of its lock, but ",

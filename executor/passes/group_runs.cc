@@ -18,7 +18,9 @@ bool Earlier(const Edge& a, const Edge& b) { return Position(a) < Position(b); }
 // Finds what must be live for each node to run.
 class GuardFinder {
  public:
-  explicit GuardFinder(const Program& program) : passed_on_(program.nodes.size()) {}
+  explicit GuardFinder(const Program& program)
+      : passed_on_(program.nodes.size()),
+        room_(kSpareGuards + (kGuardsPerNode * program.nodes.size())) {}
 
   // Call it for each node in order.
   Guards Find(PlanNode& node) {
@@ -34,8 +36,17 @@ class GuardFinder {
   }
 
  private:
-  void Inherit(const Edge& edge, Guards& guards) const {
+  // Each node lists all the branches that it is in, which is quadratic in their depth.
+  static constexpr size_t kGuardsPerNode = 100;
+  static constexpr size_t kSpareGuards = 4'000'000;
+
+  void Inherit(const Edge& edge, Guards& guards) {
     const Guards& inherited = passed_on_[edge.node->index];
+    if (inherited.size() > room_) {
+      throw OutOfMemory(
+          Text("branches nest too deep: ", edge.node->Title(), " is in ", inherited.size()));
+    }
+    room_ -= inherited.size();
     guards.insert(guards.end(), inherited.begin(), inherited.end());
     if (edge.node->Is(kBranchOp)) guards.push_back(edge);
   }
@@ -43,7 +54,7 @@ class GuardFinder {
   // If the inputs are the sides of one branch and otherwise alike, that branch no longer matters.
   // If not, only the Merge can tell whether any input was live.
   Guards AfterMerge(PlanNode& merge, Guards own) const {
-    for (const Edge& candidate : passed_on_[merge.inputs[0].node->index]) {
+    for (const Edge& candidate : std::views::reverse(passed_on_[merge.inputs[0].node->index])) {
       if (std::optional<Guards> rest = WithoutBranch(merge, *candidate.node)) {
         own.insert(own.end(), rest->begin(), rest->end());
         return own;
@@ -70,6 +81,7 @@ class GuardFinder {
   }
 
   std::vector<Guards> passed_on_;
+  size_t room_;
 };
 
 class Grouper {

@@ -44,7 +44,7 @@ class BranchLowerer {
   PlanNode& BranchFor(const PlanNode& node) {
     const Edge choice = node.inputs[1];
     const size_t ways = node.output_ports.size();
-    PlanNode*& branch = branches_[{choice, node.op, ways}];
+    PlanNode*& branch = branches_[{choice, node.def, ways}];
     if (branch == nullptr) {
       branch = &program_.AddTyped(node.name, kBranchOp, {choice}, std::vector(ways, DType::kBool),
                                   ops::BranchKernel(node.op));
@@ -78,7 +78,7 @@ class BranchLowerer {
 
   Program& program_;
   absl::flat_hash_map<Edge, Edge> outputs_;
-  absl::flat_hash_map<std::tuple<Edge, std::string, size_t>, PlanNode*> branches_;
+  absl::flat_hash_map<std::tuple<Edge, const OpDef*, size_t>, PlanNode*> branches_;
 };
 
 }  // namespace

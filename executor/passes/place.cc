@@ -1,3 +1,4 @@
+#include "millstream/executor/passes/origins.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -5,11 +6,11 @@ namespace {
 
 // The device of the resource or lock that the node uses, or null if it uses none or that is
 // unknown.
-Device* DeviceOfResource(const PlanNode& node) {
+Device* DeviceOfResource(const PlanNode& node, const Origins& origins) {
   for (const Edge& input : node.inputs) {
     const DType dtype = input.type().dtype;
     if (IsPlain(dtype)) continue;
-    const PlanNode& source = *Origin(input).node;
+    const PlanNode& source = *origins.Of(input).node;
     if (dtype == DType::kResource || source.Is("Barrier") || node.Is("ConsumeMutexLock")) {
       return source.device;
     }
@@ -45,12 +46,13 @@ absl::Status KeepOrFallBack(PlanNode& node, Device& cpu, KernelMaker make_kernel
   return absl::OkStatus();
 }
 
-absl::Status PlaceNode(PlanNode& node, DeviceSet& devices, KernelMaker make_kernel) {
+absl::Status PlaceNode(PlanNode& node, const Origins& origins, DeviceSet& devices,
+                       KernelMaker make_kernel) {
   if (node.Is(kLoopOp) || node.Is(kBranchOp) || node.Is(kResultOp)) {
     node.device = &devices.first_cpu();
     return absl::OkStatus();
   }
-  node.device = DeviceOfResource(node);
+  node.device = DeviceOfResource(node, origins);
   if (node.device == nullptr) {
     MILLSTREAM_ASSIGN_OR_RETURN(node.device, devices.Find(node.device_request));
   }
@@ -61,9 +63,10 @@ absl::Status PlaceNode(PlanNode& node, DeviceSet& devices, KernelMaker make_kern
 }  // namespace
 
 absl::Status Place(Program& program, DeviceSet& devices, KernelMaker make_kernel) {
+  const Origins origins(program);
   for (const auto& node : program.nodes) {
     if (node->Is(kFeedOp)) continue;  // Only a loop knows where a fed handle's resource is.
-    const absl::Status status = PlaceNode(*node, devices, make_kernel);
+    const absl::Status status = PlaceNode(*node, origins, devices, make_kernel);
     if (!status.ok()) return InContext(node->Title(), status);
   }
   return absl::OkStatus();

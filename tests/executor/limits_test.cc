@@ -142,6 +142,20 @@ TEST_F(LimitsTest, NestingOfLoops) {
   EXPECT_TRUE(Refuses(graph, {"loops nest over 100 deep"}));
 }
 
+TEST_F(LimitsTest, NestingOfBranches) {
+  const auto nested = [](int depth) {
+    std::string graph =
+        Int("x", 1) + TextNode("s0", "Switch", {"x", "p0"}) + TextNode("p0", "Equal", {"x", "x"});
+    for (int i = 1; i < depth; ++i) {
+      graph += TextNode(Text("p", i), "Equal", {Text("s", i - 1, ":1"), "x"}) +
+               TextNode(Text("s", i), "Switch", {"x", Text("p", i)});
+    }
+    return graph + TextNode("y", "Neg", {Text("s", depth - 1, ":1")});
+  };
+  EXPECT_TRUE(Gives(nested(300), "-1"));
+  EXPECT_TRUE(Refuses(nested(10'000), {"branches nest too deep"}));
+}
+
 TEST_F(LimitsTest, AConstantThatClaimsATrillionElements) {
   const std::string shape = Text("tensor_shape { dim { size: ", kTrillion, " } } ");
   EXPECT_TRUE(Refuses(TextConst("y", "DT_FLOAT", shape + "float_val: 1"),

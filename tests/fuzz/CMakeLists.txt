@@ -8,8 +8,8 @@ target_link_libraries(fuzz_targets PUBLIC
 target_compile_definitions(fuzz_targets PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
 
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
-  # Coverage of the targets themselves would only distract the fuzzer.
-  target_compile_options(fuzz_targets PRIVATE -fno-sanitize=fuzzer-no-link)
+  # The time and the coverage that matter are the library's.
+  target_compile_options(fuzz_targets PRIVATE -O1 -fno-sanitize=fuzzer-no-link,undefined)
   add_executable(fuzzer EXCLUDE_FROM_ALL fuzzer.cc)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 else()

@@ -139,7 +139,8 @@ class Program {
                        Choices choices) {
     const std::string& role = op.inputs[port.argument].name;
     const bool names_state = port.dtype == DType::kResource || port.dtype == DType::kVariant ||
-                             role.ends_with("handle") || role == "ref" || role == "var";
+                             role.ends_with("handle") || role == "ref" || role == "var" ||
+                             role == "flow_in";
     const uint8_t source = choices.Byte();
     const Value* earlier = names_state || source % 4 == 3
                                ? Earlier(port.dtype, (skipped + (source / 4)) % 4)
