@@ -79,7 +79,8 @@ TEST_F(ControlFlowTest, BadCallsAreRefused) {
     return Fetch(graph.Op("PartitionedCall", std::move(inputs), {{"f", f}}), 1);
   };
   EXPECT_ERROR(call(self, {x}), Code::kInvalidArgument, "recursive");
-  EXPECT_ERROR(call(self, {x, x}), Code::kInvalidArgument, "takes 1 arguments but is given 2");
+  const FunctionRef same = Define("same", {"a"}, {"a"}, {});
+  EXPECT_ERROR(call(same, {x, x}), Code::kInvalidArgument, "takes 1 arguments but is given 2");
   EXPECT_ERROR(call({"ghost"}, {x}), Code::kNotFound, "no function \"ghost\"");
 }
 
