@@ -22,7 +22,7 @@ void SharedLoop::Work(int thread) {
     int64_t done = 0;
     for (int64_t range = next++; range < FirstRange(stretch + 1); range = next++, ++done)
       Run(range);
-    if (done > 0 && (unfinished_ -= done) == 0) {
+    if (done > 0 && unfinished_.fetch_sub(done) == done) {
       if (thread != 0) finished_.Ring();
       return;
     }

@@ -25,7 +25,7 @@ class Standby {
   void Offer(std::shared_ptr<SharedLoop> loop);
 
   // Works on the loops that are offered. Returns when they stop coming, when `queued_tasks` is
-  // above zero, or after a few milliseconds in any case, since other pools share the thread.
+  // above zero, or after a few milliseconds in any case, since the host program shares the thread.
   void Watch(int thread, const std::atomic<int>& queued_tasks);
 
  private:

@@ -15,7 +15,7 @@ namespace {
 // More ranges than threads, so that a worker that wakes late still finds some.
 constexpr int64_t kRangesPerThread = 8;
 
-constexpr std::chrono::nanoseconds kShortestRange{4000};
+constexpr std::chrono::nanoseconds kShortestRange{2000};
 
 // Sharing a loop also moves its operands between cores, and then its results back.
 constexpr int kPickupsPerLoop = 100;
@@ -28,6 +28,10 @@ constinit std::atomic<bool> workers_started = false;
 constinit bool workers_lost = false;
 [[maybe_unused]] const bool kSurvivesFork =
     forking::InEachChild([] { workers_lost = workers_started; });
+
+// Tasks and helpers that have not started, in any pool: oneTBB's workers serve them all. While
+// there are some, no worker is kept for short loops.
+alignas(kCacheLine) constinit std::atomic<int> queued = 0;
 
 int ClampThreads(std::optional<int> wanted) {
   if (wanted == 0 || workers_lost) return 0;
@@ -44,8 +48,8 @@ class LoopTraffic {
       period_end_ = now + kPeriod;
       nanoseconds_ = 0;
     }
-    const auto added = static_cast<int64_t>(nanoseconds);
-    if ((nanoseconds_ += added) < kPeriod.count() / 2) return false;
+    nanoseconds_ += static_cast<int64_t>(nanoseconds);
+    if (nanoseconds_ < kPeriod.count() / 4) return false;
     nanoseconds_ = 0;
     return true;
   }
@@ -65,14 +69,17 @@ struct ThreadPool::Arena {
   template <typename Functor>
   void Enqueue(Functor functor) {
     if (!workers_started) workers_started = true;
-    cpu::Enqueue(tbb, std::move(functor));
+    ++queued;
+    cpu::Enqueue(tbb, [functor = std::move(functor)] {
+      --queued;
+      functor();
+    });
   }
 
   tbb::task_arena tbb;
   std::atomic<int64_t> unfinished = 0;
   std::atomic<int> queued_helpers = 0;
   LoopTraffic traffic;
-  alignas(kCacheLine) std::atomic<int> queued = 0;  // Tasks and helpers that have not started.
   cpu::Standby standby;
 };
 
@@ -82,7 +89,6 @@ ThreadPool::ThreadPool(std::optional<int> threads)
 void ThreadPool::Post(Task task) {
   struct Posted {
     void operator()() const {  // oneTBB calls only const functors.
-      --arena->queued;
       std::exchange(task, nullptr)();
       --arena->unfinished;
     }
@@ -92,7 +98,6 @@ void ThreadPool::Post(Task task) {
   const std::shared_ptr<Arena> arena =
       arena_;  // The task may end this pool before enqueue returns.
   ++arena->unfinished;
-  ++arena->queued;
   arena->Enqueue(Posted{std::move(task), arena});
 }
 
@@ -124,7 +129,7 @@ void ThreadPool::ParallelForArithmetic(int64_t count, double nanoseconds_each,
     const std::chrono::nanoseconds least = kPickupsPerLoop * arena_->standby.PickupTime(now);
     if (nanoseconds < static_cast<double>(least.count())) return body(0, count);
     if (watchers == 0) {
-      if (!arena_->traffic.IsHeavyWith(nanoseconds, now)) return body(0, count);
+      if (queued > 0 || !arena_->traffic.IsHeavyWith(nanoseconds, now)) return body(0, count);
       to_wake = cpu::Standby::kMostWatchers;
     }
   }
@@ -142,13 +147,11 @@ void ThreadPool::EnqueueHelpers(const std::shared_ptr<cpu::SharedLoop>& loop, in
   for (int i = 0; i < std::min<int64_t>(threads_, count); ++i) {
     if (arena_->queued_helpers >= kMostHelpersPerThread * threads_) break;
     ++arena_->queued_helpers;
-    ++arena_->queued;
     arena_->Enqueue([loop, then_watch, arena = arena_] {
       --arena->queued_helpers;
-      --arena->queued;
       const int thread = 1 + tbb::this_task_arena::current_thread_index();
       loop->Work(thread);
-      if (then_watch) arena->standby.Watch(thread, arena->queued);
+      if (then_watch) arena->standby.Watch(thread, queued);
     });
   }
 }

@@ -54,14 +54,14 @@ TEST(ThreadPoolTest, TheCallerGetsAHelpersException) {
   }
 }
 
-TEST(ThreadPoolTest, AStreamOfLoopsStarvesNoTaskOfAnyPool) {
+TEST(ThreadPoolTest, AStreamOfShortLoopsStarvesNoTaskOfAnyPool) {
   ThreadPool busy;
   ThreadPool other;
   for (ThreadPool* pool : {&busy, &other}) {
     ExpectEachIndexOnce(busy, 200);
     std::atomic<bool> ran = false;
     pool->Post([&] { ran = true; });
-    while (!ran) busy.ParallelForArithmetic(16, 1e5, [](int64_t /*begin*/, int64_t /*end*/) {});
+    while (!ran) busy.ParallelForArithmetic(16, 3000, [](int64_t /*begin*/, int64_t /*end*/) {});
   }
 }
 
