@@ -78,7 +78,7 @@ target_compile_definitions(millstream PRIVATE FMT_HEADER_ONLY)
 # These leave their loops for the compiler to vectorise.
 set_source_files_properties(ops/math/axis_ops.cc ops/math/cast.cc ops/math/select_ops.cc
   ops/array/indices.cc ops/array/sparse_ops.cc ops/media/resize_ops.cc ops/media/signal_ops.cc
-  ops/nn/batch_norm_ops.cc ops/nn/convolution_ops.cc ops/nn/tiles.cc
+  ops/nn/batch_norm_ops.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 # Without this, each complex product checks for infinities.
 set_source_files_properties(ops/media/fourier.cc

@@ -7,6 +7,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "millstream/ops/array/layout.h"
+#include "millstream/ops/nn/scratch.h"
 
 namespace millstream::ops {
 namespace {
@@ -159,12 +160,14 @@ struct Convolver::Job {
         window.batch * rows.count, Nanoseconds(kernel, rows.length),
         [&](int64_t begin, int64_t end) {
           BandReader reader(window, images);
-          Tensor unpooled(DType::kFloat, {rows.length, row_size()});
+          Scratch unpooled(rows.length * row_size());
           for (int64_t i = begin; i < end; ++i) {
             const int64_t image = i / rows.count;
             const int64_t first = rows.First(i % rows.count);
             const int64_t count = rows.Length(i % rows.count);
-            convolve({reader.Read(image, first, count), count, unpooled.mutable_data()}, 0);
+            convolve({reader.Read(image, first, count), count,
+                      reinterpret_cast<std::byte*>(unpooled.data())},
+                     0);
             const Window band = PoolingWindow(epilogue.pooling, {1, count, shape[2], shape[3]});
             const int64_t first_pooled =
                 (image * whole.height.output) + (first / epilogue.pooling.height);

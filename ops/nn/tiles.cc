@@ -71,11 +71,40 @@ class RowStarts {
 };
 
 template <typename T, int kRows, int kVectors>
+using Sums = std::array<std::array<typename PartialVector<T>::Vector, kVectors>, kRows>;
+
+template <typename T, int kRows, int kVectors>
+HWY_INLINE void StoreTile(const ProductBlock& block, Sums<T, kRows, kVectors>& sums, T* out,
+                          const PartialVector<T>& last) {
+  using Part = PartialVector<T>;
+  const typename Part::Tag tag;
+  if constexpr (std::same_as<T, float>) {
+    if (block.epilogue != nullptr) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        const VectorEpilogue finish(*block.epilogue, v + 1 < kVectors ? Part(Part::kLanes) : last,
+                                    block.first_column + (v * Part::kLanes));
+#pragma GCC unroll 8
+        for (int row = 0; row < kRows; ++row) sums[row][v] = finish(sums[row][v]);
+      }
+    }
+  }
+
+  const int64_t out_stride = block.out_stride;
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row, out += out_stride) {
+#pragma GCC unroll 4
+    for (int v = 0; v + 1 < kVectors; ++v) hn::StoreU(sums[row][v], tag, out + (v * Part::kLanes));
+    last.Store(sums[row][kVectors - 1], out + ((kVectors - 1) * Part::kLanes));
+  }
+}
+
+template <typename T, int kRows, int kVectors>
 HWY_INLINE void MultiplyTile(const ProductBlock& block, const std::array<const T*, kRows> a,
                              const T* b, T* out, const PartialVector<T>& last) {
   using Part = PartialVector<T>;
   const typename Part::Tag tag;
-  std::array<std::array<typename Part::Vector, kVectors>, kRows> sums;
+  Sums<T, kRows, kVectors> sums;
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
@@ -104,25 +133,7 @@ HWY_INLINE void MultiplyTile(const ProductBlock& block, const std::array<const T
     }
   }
 
-  if constexpr (std::same_as<T, float>) {
-    if (block.epilogue != nullptr) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        const VectorEpilogue finish(*block.epilogue, v + 1 < kVectors ? Part(Part::kLanes) : last,
-                                    block.first_column + (v * Part::kLanes));
-#pragma GCC unroll 8
-        for (int row = 0; row < kRows; ++row) sums[row][v] = finish(sums[row][v]);
-      }
-    }
-  }
-
-  const int64_t out_stride = block.out_stride;
-#pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row, out += out_stride) {
-#pragma GCC unroll 4
-    for (int v = 0; v + 1 < kVectors; ++v) hn::StoreU(sums[row][v], tag, out + (v * Part::kLanes));
-    last.Store(sums[row][kVectors - 1], out + ((kVectors - 1) * Part::kLanes));
-  }
+  StoreTile<T, kRows, kVectors>(block, sums, out, last);
 }
 
 // Requires: `end - first` is a multiple of kRows.

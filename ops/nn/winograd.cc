@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "millstream/ops/nn/scratch.h"
 #include "millstream/ops/nn/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -294,28 +295,29 @@ bool Winograd::Run(TaskRunner& pool, const Window& window, const Tensor& images,
       static_cast<double>(blocks.length * kPoints * work) * kernel_.nanoseconds_each;
   std::atomic<bool> finite = true;
   pool.ParallelForArithmetic(blocks.count * parts.count, cost, [&](int64_t begin, int64_t end) {
-    Tensor inputs(DType::kFloat, {blocks.length, job.inputs.square_stride});
-    Tensor sums(DType::kFloat, {blocks.length, job.sums.square_stride});
+    Scratch scratch(blocks.length * (job.inputs.square_stride + job.sums.square_stride));
+    float* const inputs = scratch.data();
+    float* const sums = inputs + (blocks.length * job.inputs.square_stride);
     for (int64_t i = begin * parts.length; i < end * parts.length; ++i) {
       const int64_t first = blocks.First(i / panels.count);
       const int64_t squares = blocks.Length(i / panels.count);
       const int64_t panel = i % panels.count;
       if (panel == 0 || i == begin * parts.length) {
-        transforms_.inputs(job, first, squares, inputs.mutable_data<float>());
+        transforms_.inputs(job, first, squares, inputs);
       }
       kernel_.multiply({.rows = squares,
                         .columns = DivideUp(panels.Length(panel), kernel_.lanes) * kernel_.lanes,
-                        .a = inputs.data(),
+                        .a = inputs,
                         .row_stride = job.inputs.square_stride,
                         .run_length = channels,
                         .b = points.data<float>() + (panel * kPoints * channels * width),
                         .b_stride = width,
-                        .out = sums.mutable_data(),
+                        .out = sums,
                         .out_stride = job.sums.square_stride,
                         .batch = {kPoints, job.inputs.point_stride, channels * width, width}});
       const int64_t channel = panels.First(panel);
       if (!transforms_.outputs(job, first, squares, channel, channel + panels.Length(panel),
-                               sums.data<float>())) {
+                               sums)) {
         finite = false;
       }
     }
