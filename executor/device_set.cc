@@ -65,6 +65,8 @@ const Platform* LoadCudaPlugin() {
 
 }  // namespace
 
+absl::Status CheckDeviceName(std::string_view request) { return ParseRequest(request).status(); }
+
 DeviceSet::DeviceSet(const SessionOptions& options, std::shared_ptr<TaskRunner> pool)
     : cpu_count_(options.cpu_devices),
       gpu_options_(options.gpu),

@@ -12,6 +12,9 @@
 
 namespace millstream::executor {
 
+// INVALID_ARGUMENT unless `request` has the form of a device name.
+absl::Status CheckDeviceName(std::string_view request);
+
 // A session's devices. Each is opened when something first asks for it. Thread-safe.
 class DeviceSet {
  public:
