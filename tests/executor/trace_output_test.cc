@@ -264,6 +264,21 @@ TEST_F(ReplayPageTest, ShowsEachKindOfResourceAndOpensAtAStall) {
   )js");
 }
 
+TEST_F(ReplayPageTest, ARecordedStallIsShownBeforeItsWaiterLeaves) {
+  TestGraph graph;
+  graph.Add(
+      {"take", "Unstage", {}, {{"dtypes", std::vector{DType::kInt32}}, {"shared_name", "a"}}});
+  const PreparedStep take = Unwrap(graph.session().Prepare({.fetches = {"take"}}));
+  graph.session().StartTrace();
+  EXPECT_ERROR(take.Run({}, {.poll = [] { return Aborted("stuck"); }}), Code::kAborted, "stuck");
+  Check(TraceToHtml(graph.session().StopTrace()), R"js(
+    expect(textOf("narration"), "Nothing ever wakes take on staging area “a”");
+    expect(textOf("resources"), "step 1: take");
+    await press("End");
+    expect(textOf("narration"), "ends with ABORTED");
+  )js");
+}
+
 TEST_F(ReplayPageTest, LaysOutThousandsOfRecordedNodes) {
   TestGraph graph;
   const std::string x = graph.Placeholder(DType::kInt32);

@@ -23,14 +23,16 @@ function freshPen(canvas, width, height) {
   return pen;
 }
 
-// `text`, cut to fit `width` in the pen's font. A node's name differs most at its end.
-function shorten(pen, text, width, keep = 'start') {
+// `text`, cut to fit `width` in the pen's font. A path such as "a/b/c" keeps its end, where names
+// differ most, unless `keepsStart`.
+function shorten(pen, text, width, keepsStart = !text.includes('/')) {
   if (pen.measureText(text).width <= width) return text;
   const cut = (length) =>
-      keep === 'start' ? `${text.slice(0, length)}…` : `…${text.slice(text.length - length)}`;
+      keepsStart ? `${text.slice(0, length)}…` : `…${text.slice(text.length - length)}`;
   const fitting =
       countWhile(Math.min(text.length, 200), (n) => pen.measureText(cut(n)).width <= width);
-  return fitting > 1 ? cut(fitting - 1) : '';
+  if (fitting <= 1) return '';
+  return keepsStart ? cut(fitting - 1) : cut(fitting - 1).replace(/^…[^/]*(?=\/.)/, '…');
 }
 
 // A curved arrow between two points, each [x, y].

@@ -119,7 +119,7 @@ class GraphView {
       pen.fill();
       pen.stroke();
       pen.fillStyle = palette.muted;
-      pen.fillText(shorten(pen, box.title, box.width - 20), box.x + 11, box.y + TITLE / 2);
+      pen.fillText(shorten(pen, box.title, box.width - 20, true), box.x + 11, box.y + TITLE / 2);
     }
     const isCrowded = this.layout.places.size > 200;
     for (const [n, to] of this.layout.places) {
@@ -196,7 +196,7 @@ class GraphView {
       const lines = [name, absorbed.length > 0 ? `${op}, ${absorbed.length} in one` : op];
       this.#labels.set(n, lines.map((line, i) => {
         pen.font = fonts[i];
-        return shorten(pen, line, NODE_WIDTH - 8, i === 0 ? 'end' : 'start');
+        return shorten(pen, line, NODE_WIDTH - 8);
       }));
     }
     pen.fillStyle = palette.ink;

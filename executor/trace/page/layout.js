@@ -21,8 +21,9 @@ class Layout {
     this.#packBoxes(aspect);
   }
 
-  // Leaves out what never runs, but for feeds, results and nodes that join several others.
+  // Leaves out what never runs, but for feeds, results and nodes that join many others.
   #chooseNodes() {
+    const MOST_BRIDGED = 4;  // Sources, to each of which a hidden node's readers get an edge.
     this.trace.nodes.forEach((node, n) => {
       const sources = this.sources[n] = new Map();
       for (const [list, isControl] of [[node.after, true], [node.inputs, false]]) {
@@ -34,7 +35,7 @@ class Layout {
         }
       }
       const isEnd = node.op === '_Result' || node.op === '_Feed';
-      if (node.runs || isEnd || sources.size > 1) this.places.set(n, {x: 0, y: 0});
+      if (node.runs || isEnd || sources.size > MOST_BRIDGED) this.places.set(n, {x: 0, y: 0});
     });
   }
 

@@ -72,8 +72,8 @@ function waitsSection(page) {
       trace.waits.slice(0, MOST_LOSSES)
           .map(
               ({node, resource, count, total, longest}) => lossButton(
-                  'parked', describeWait(trace, node, resource), `${count}× ${formatTime(total)}`,
+                  'parked', describeWait(trace, node, resource), `${formatTime(total)} (${count})`,
                   total / trace.waits[0].total, () => page.showWait(longest)));
-  const hint = buttons.length > 0 ? 'click for the longest' : 'no node parked';
+  const hint = buttons.length > 0 ? 'total (waits)' : 'no node parked';
   return [element('h3', '', 'Time lost to waiting', element('small', '', hint)), ...buttons];
 }

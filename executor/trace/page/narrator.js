@@ -8,7 +8,7 @@ class Narrator {
   // Returns [tone, ...words], where a word is a string or an element.
   tell(moment) {
     const {kind, subject} = moment;
-    if (moment.position === this.stallPosition) return this.#tellStall();
+    if (moment.position === this.trace.stallAt) return this.#tellStall();
     switch (kind) {
       case STEP_BEGINS:
         return this.#tellStep(subject, 'outside', ' begins');
@@ -25,13 +25,6 @@ class Narrator {
       default:
         return this.#introduce();
     }
-  }
-
-  // The last event at which all of the stall's spans are parked, or undefined if there is none.
-  get stallPosition() {
-    const {stall, spans, events} = this.trace;
-    if (stall.length === 0) return undefined;
-    return stall.reduce((first, s) => Math.min(first, spans.doneAt[s]), events.count) - 1;
   }
 
   #introduce() {
@@ -51,7 +44,7 @@ class Narrator {
     const listed = stall.slice(0, 3).flatMap((s, i) => [i > 0 && ', ', this.#name(s), this.#on(s)]);
     return [
       'failed', 'Nothing ever wakes ', ...listed,
-      stall.length > 3 && ` and ${stall.length - 3} more`, '. Press ← to see how it came to this.'
+      stall.length > 3 && ` and ${stall.length - 3} more`, '. Press ← to see why.'
     ];
   }
 

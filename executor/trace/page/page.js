@@ -17,7 +17,7 @@ class Page {
     addEventListener('keydown', (event) => this.#onKey(event));
     addEventListener('resize', () => this.redraw());
     matchMedia('(prefers-color-scheme: dark)').onchange = () => this.redraw();
-    this.player.goTo(this.narrator.stallPosition ?? -1);
+    this.player.goTo(this.trace.stallAt ?? -1);
   }
 
   get marksCritical() {
@@ -32,9 +32,9 @@ class Page {
 
   // Goes to the last event before the span's wait ends.
   showWait(span) {
-    const {spans} = this.trace;
+    const {spans, stall, stallAt} = this.trace;
     this.player.pause();
-    this.player.goTo(spans.doneAt[span] - 1);
+    this.player.goTo(stall.includes(span) ? stallAt : spans.doneAt[span] - 1);
     this.timeline.frame(spans.end[span], spans.done[span]);
     this.select(spans.node[span]);
   }

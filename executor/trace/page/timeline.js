@@ -128,8 +128,7 @@ class TimelineView {
       pen.fillStyle = palette.box;
       pen.fillRect(GUTTER, row.y, this.#plotWidth, this.rowHeight - 1);
       pen.fillStyle = row.group === 'path' ? palette.critical : palette.ink;
-      pen.fillText(
-          shorten(pen, row.label, GUTTER - 30, 'end'), GUTTER - 6, row.y + this.rowHeight / 2);
+      pen.fillText(shorten(pen, row.label, GUTTER - 30), GUTTER - 6, row.y + this.rowHeight / 2);
     }
     pen.textAlign = 'center';
     for (const [group, colour] of [
@@ -183,7 +182,7 @@ class TimelineView {
       const isNamed = row.group !== 'parked' && row.colour(item) !== 'outside';
       const label = isNamed ? trace.nodes[node].name : formatTime(row.end(item) - row.begin(item));
       pen.fillStyle = palette.ink;
-      const shown = shorten(pen, label, width - 6, 'end');
+      const shown = shorten(pen, label, width - 6);
       if (isNamed || shown === label) pen.fillText(shown, x + 3, row.y + height / 2 + 0.5);
     }
     pen.globalAlpha = 1;
@@ -216,7 +215,8 @@ class TimelineView {
     const end = this.begin + this.length;
     for (let time = Math.ceil(this.begin / interval) * interval; time <= end; time += interval) {
       pen.fillRect(this.#xOf(time), 4, 1, AXIS - 4);
-      pen.fillText(formatTime(time, 12), this.#xOf(time) + 4, 9);
+      const [label, x] = [formatTime(time, 12), this.#xOf(time) + 4];
+      if (x + pen.measureText(label).width < width) pen.fillText(label, x, 9);
     }
   }
 }

@@ -34,7 +34,7 @@ function countWhile(count, test) {
 
 function runningSums(differences) {
   let sum = 0;
-  return Float64Array.from(differences, (difference) => sum += difference);
+  return new Float64Array(differences).map((difference) => sum += difference);
 }
 
 // For each value below `count`, the rows in which `column` has it.
@@ -64,6 +64,7 @@ class Trace {
     this.statesOfResource = rowsByValue(states.resource, this.resources.length);
     this.#describeNodes();
     this.#orderEvents();
+    this.stallAt = this.#findStall();
   }
 
   has(span, flag) {
@@ -104,6 +105,18 @@ class Trace {
     }
   }
 
+  // The last event at which the stall's spans are all parked, or undefined if there is no stall.
+  // Ending a wait from outside first takes it off its resource's list, so such changes go after.
+  #findStall() {
+    const {stall, spans, states, events} = this;
+    if (stall.length === 0) return undefined;
+    let at = stall.reduce((first, s) => Math.min(first, spans.doneAt[s]), events.count) - 1;
+    const isOver = stall.some((s) => !this.has(s, UNFINISHED));
+    while (isOver && events.kind[at] === STATE_CHANGES && states.span[events.subject[at]] === NONE)
+      --at;
+    return at;
+  }
+
   // Puts all that happened in one order, which also settles ties in time. Each table gets columns
   // such as `beginAt` with the positions of its events.
   #orderEvents() {
@@ -132,7 +145,8 @@ class Trace {
     states.time.forEach((time, s) => add(time, STATE_CHANGES, s));
     steps.end.forEach((time, s) => steps.ended[s] && add(time, STEP_ENDS, s));
 
-    const order = Int32Array.from(times.keys()).sort((a, b) => times[a] - times[b] || a - b);
+    // An array's sort is stable, and quick on long rising stretches such as these.
+    const order = new Int32Array(times.map((_, e) => e).sort((a, b) => times[a] - times[b]));
     this.events = {
       count: order.length,
       time: new Float64Array(order).map((e) => times[e]),
