@@ -66,6 +66,9 @@ constexpr auto kFamilies = std::to_array<void (*)(OpRegistry&)>({
     ops::RegisterSignalOps,
 });
 
+// Every plan asks for names such as "_Feed", and most of those have no definition.
+constexpr size_t kFamiliesWithPlannersOps = 2;
+
 constinit Lock registry_lock;
 [[maybe_unused]] const bool kSurvivesFork = forking::HoldAcrossFork<registry_lock>();
 
@@ -83,7 +86,9 @@ bool DefineNextFamily() ABSL_EXCLUSIVE_LOCKS_REQUIRED(registry_lock) {
 const OpDef* FindOrDefine(std::string_view name) {
   const LockGuard guard(registry_lock);
   const OpDef* op = registry.Find(name);
-  while (op == nullptr && DefineNextFamily()) op = registry.Find(name);
+  const size_t families = name.starts_with('_') ? kFamiliesWithPlannersOps : kFamilies.size();
+  while (op == nullptr && families_defined < families && DefineNextFamily())
+    op = registry.Find(name);
   return op;
 }
 

@@ -104,10 +104,14 @@ TEST(ProcessTest, TenThousandSessionsWithResourcesPoolsAndTimersLeakNothing) {
   });
 }
 
-// Sessions define the families as they need them, so a later one must not change an earlier one's
-// op.
-TEST(ProcessTest, NoStandardOpIsDefinedTwice) {
-  for (const auto& [name, op] : StandardOps().all()) EXPECT_FALSE(op.replaces_another) << name;
+// A later family must not change an earlier one's op, nor define a name that starts with "_".
+TEST(ProcessTest, TheStandardOpsCanBeDefinedOnDemand) {
+  std::vector<std::string> planners_ops;
+  for (const auto& [name, op] : StandardOps().all()) {
+    EXPECT_FALSE(op.replaces_another) << name;
+    if (name.starts_with('_')) planners_ops.push_back(name);
+  }
+  EXPECT_EQ(Text(planners_ops), "[_Case, _If]") << "see kFamiliesWithPlannersOps";
 }
 
 // Whether `work` passes in a child, which a hang kills.
