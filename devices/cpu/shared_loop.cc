@@ -16,8 +16,9 @@ SharedLoop::SharedLoop(Body body, int64_t count, int64_t ranges, int threads)
 }
 
 void SharedLoop::Work(int thread) {
+  const int own = thread == 0 ? 0 : 1 + (thread % (stretch_count_ - 1));
   for (int i = 0; i < stretch_count_; ++i) {
-    const int stretch = (thread + i) % stretch_count_;
+    const int stretch = (own + i) % stretch_count_;
     std::atomic<int64_t>& next = stretches_[stretch].next;
     int64_t done = 0;
     for (int64_t range = next++; range < FirstRange(stretch + 1); range = next++, ++done)

@@ -21,7 +21,7 @@ class SharedLoop {
  public:
   using Body = absl::FunctionRef<void(int64_t begin, int64_t end)>;
 
-  // Cuts [0, count) into at most `ranges` ranges. Requires: all three numbers are positive.
+  // Cuts [0, count) into at most `ranges` ranges. Requires: both are positive, and threads > 1.
   SharedLoop(Body body, int64_t count, int64_t ranges, int threads);
 
   // Runs ranges until none is left. `thread` should be the same for a thread in every loop, and is
