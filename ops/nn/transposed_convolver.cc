@@ -14,11 +14,12 @@ constexpr int64_t kLeastFlippedChannels = 8;
 constexpr double kNanosecondsPerMultiplication = 0.02;
 constexpr double kNanosecondsPerAddition = 0.15;
 
-// The axis of the convolution that goes the other way, if there is one.
+// The axis of the convolution that goes the other way, if there is a good one.
 std::optional<WindowAxis> Flipped(WindowAxis axis) {
   const int64_t most_padding = axis.Reach(1) - 1;
   const int64_t after = axis.Reach(axis.output) - axis.padding - axis.input;
   if (axis.stride != 1 || std::max(axis.padding, after) > most_padding) return std::nullopt;
+  if (most_padding > 2 * axis.input) return std::nullopt;  // It would read mostly padding.
   std::swap(axis.input, axis.output);
   axis.padding = most_padding - axis.padding;
   return axis;

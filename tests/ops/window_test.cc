@@ -114,8 +114,8 @@ class WindowTest : public SmallIntegersTest {
 };
 
 TEST_F(WindowTest, ConvolutionsMatchTheirDefinition) {
-  constexpr std::array kTypes{DType::kFloat, DType::kFloat, DType::kDouble, DType::kInt32,
-                              DType::kHalf};
+  constexpr std::array kTypes{DType::kFloat, DType::kFloat, DType::kDouble,   DType::kInt32,
+                              DType::kHalf,  DType::kInt64, DType::kComplex64};
   for (int round = 0; round < 120; ++round) {
     UseTargetOf(round);
     const Sliding sliding{Between(1, 2), RandomSlide(), RandomSlide()};
@@ -225,6 +225,31 @@ TEST_F(WindowTest, SamePaddingPutsTheOddElementLast) {
   EXPECT_TENSOR(RunOp("AvgPool", {row}, attrs), Tensor::Of<float>({1, 1, 3, 1}, {1.5, 3.5, 8}));
   EXPECT_TENSOR(RunOp("Conv2D", {row, Tensor::Of<float>({1, 2, 1, 1}, {1, 10})}, attrs),
                 Tensor::Of<float>({1, 1, 3, 1}, {21, 43, 8}));
+}
+
+TEST_F(WindowTest, AveragesOfFewChannelsMatchAUniformFilter) {
+  for (int round = 0; round < 32; ++round) {
+    UseTargetOf(round);
+    const int64_t channels = Between(1, 6);
+    const Tensor image = Random({1, 3, Between(4, 150), channels});
+    Tensor filter(DType::kFloat, {2, 4, channels, 1});
+    std::ranges::fill(filter.mutable_values<float>(), 0.125F);
+    const Attrs attrs = Pooling({1, 2, 4, 1}, {1, 1, Between(1, 4), 1});
+    EXPECT_TENSOR(RunOp("AvgPool", {image}, attrs),
+                  Unwrap(RunOp("DepthwiseConv2dNative", {image, filter}, attrs)));
+  }
+}
+
+TEST_F(WindowTest, BackpropInputIgnoresTapsFarOutsideTheImage) {
+  const Tensor gradient = Random({1, 4, 4, 2});
+  const Tensor filter = Random({3, 3, 8, 2});
+  const auto backprop = [&](const Tensor& weights, int64_t dilation) {
+    Attrs attrs = Pooling({}, {1, 1, 1, 1}, "SAME");
+    attrs.Set("dilations", List{1, dilation, dilation, 1});
+    return RunOp("Conv2DBackpropInput", {Tensor::Vector({1, 4, 4, 8}), weights, gradient}, attrs);
+  };
+  const Tensor middle_tap = filter.View(filter.size() / 9 * 4, {1, 1, 8, 2});
+  EXPECT_TENSOR(backprop(filter, 1 << 30), Unwrap(backprop(middle_tap, 1)));
 }
 
 TEST_F(WindowTest, MaxPoolPassesOverNanAndCanPoolChannels) {
