@@ -32,6 +32,11 @@ absl::Status PlanCache::Watch(const StepSpec& spec, PlanWatcher& watcher) {
   }
 }
 
+Graph PlanCache::CopyGraph() {
+  const LockGuard guard(graph_lock_);
+  return graph_;
+}
+
 std::vector<Node> PlanCache::FindNodes(bool (*wanted)(const Node&)) {
   const LockGuard guard(graph_lock_);
   std::vector<Node> nodes;

@@ -30,6 +30,8 @@ class PlanCache {
   // Existing plans stay right, because nodes are only ever added.
   absl::Status Extend(Graph more) ABSL_LOCKS_EXCLUDED(graph_lock_);
 
+  Graph CopyGraph() ABSL_LOCKS_EXCLUDED(graph_lock_);
+
   // Copies of the graph's nodes that are `wanted`.
   std::vector<Node> FindNodes(bool (*wanted)(const Node&)) ABSL_LOCKS_EXCLUDED(graph_lock_);
 

@@ -95,6 +95,8 @@ absl::Status Session::Extend(Graph more) {
   return plans_->Extend(std::move(more));
 }
 
+Graph Session::CopyGraph() const { return plans_->CopyGraph(); }
+
 void Session::Close() { runtime_->Close(); }
 
 ResourceManager& Session::resources() { return runtime_->resources(); }
