@@ -41,6 +41,7 @@ void Job::Start(std::unique_ptr<Job> job, std::span<const Tensor> feeds, const W
   job->done_ = std::move(done);
   job->lookout_.Begin(wait);
   ReadyQueue queue(job->control_.get());
+  if (job->verdict_.overseer != nullptr) job->verdict_.overseer->OnStart(*job);
   const bool measure = job->measured_;
   job.release()->step_->Start(measure);  // OnStepEnd() takes ownership back.
   queue.Drain();

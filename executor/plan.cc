@@ -20,8 +20,8 @@ Plan::Plan(std::shared_ptr<SessionRuntime> runtime, Program program, std::string
   }
   const auto waits = [](const auto& node) { return node->kernel.waits; };
   const auto writes = [](const auto& node) { return node->effect == kWrites; };
-  can_undo_ = std::ranges::count_if(program_.nodes, waits) > 1 &&
-              std::ranges::none_of(program_.nodes, writes);
+  can_undo_ = program_.can_undo.value_or(std::ranges::count_if(program_.nodes, waits) > 1 &&
+                                         std::ranges::none_of(program_.nodes, writes));
 }
 
 absl::Status Plan::CheckFeeds(std::span<const Tensor> feeds) const {
@@ -57,8 +57,11 @@ absl::Status Plan::Run(std::span<const Tensor> feeds, std::span<Tensor> results,
   return status;
 }
 
-void Plan::Start(std::span<const Tensor> feeds, const Wait& wait, Done<Tuple> done) const {
-  Job::Start(Acquire(), feeds, wait, std::move(done));
+void Plan::Start(std::span<const Tensor> feeds, const Wait& wait, Done<Tuple> done,
+                 Overseer* overseer) const {
+  std::unique_ptr<Job> job = Acquire();
+  job->verdict().overseer = overseer;
+  Job::Start(std::move(job), feeds, wait, std::move(done));
 }
 
 void Plan::Call(Tuple arguments, const Wait& wait, Done<Tuple> done) const {

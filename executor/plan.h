@@ -11,6 +11,8 @@
 
 namespace millstream::executor {
 
+class Overseer;
+
 // A program with its kernels and schedules, which any number of jobs run at once. Thread-safe.
 class Plan final : public Function, public std::enable_shared_from_this<Plan> {
  public:
@@ -19,7 +21,8 @@ class Plan final : public Function, public std::enable_shared_from_this<Plan> {
 
   absl::Status Run(std::span<const Tensor> feeds, std::span<Tensor> results,
                    const RunOptions& options) const;
-  void Start(std::span<const Tensor> feeds, const Wait& wait, Done<Tuple> done) const;
+  void Start(std::span<const Tensor> feeds, const Wait& wait, Done<Tuple> done,
+             Overseer* overseer = nullptr) const;
 
   std::span<const DType> parameter_types() const override { return feed_types_; }
   std::span<const DType> result_types() const override { return result_types_; }

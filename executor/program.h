@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -109,6 +110,9 @@ struct Program {
   // In a loop's body, this many first results become the first feeds of the next iteration. The
   // other results are the loop's outputs.
   size_t loop_variables = 0;
+
+  // In one rank's part of a step: Plan::can_undo(), which depends on the whole.
+  std::optional<bool> can_undo = std::nullopt;
 };
 
 inline const OpSchema::Port& Edge::type() const { return node->output_ports[port]; }

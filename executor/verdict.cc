@@ -3,14 +3,14 @@
 namespace millstream::executor {
 
 void Verdict::Fail(const absl::Status& error, bool while_waiting) {
+  // After any other error the same element could fail every retry, and wedge the pipeline.
+  const bool can_retry = while_waiting && (absl::IsOutOfRange(error) || absl::IsCancelled(error) ||
+                                           absl::IsDeadlineExceeded(error));
+  if (overseer != nullptr) overseer->OnFailure(error, while_waiting, can_retry);
   {
     const LockGuard guard(lock_);
     const bool interrupted = while_waiting && absl::IsCancelled(error) && control_.stopped();
     if (interrupted) interrupted_.emplace_back(error.message());
-    // After any other error the same element could fail every retry, and wedge the pipeline.
-    const bool can_retry =
-        while_waiting &&
-        (absl::IsOutOfRange(error) || absl::IsCancelled(error) || absl::IsDeadlineExceeded(error));
     if (error_.ok() || only_stopped_) may_undo_ = may_undo_ || can_retry;
     if (!error_.ok()) return;
     error_ = interrupted ? control_.stop_reason() : error;
@@ -21,6 +21,7 @@ void Verdict::Fail(const absl::Status& error, bool while_waiting) {
 
 // A loop may notice the stop before a wait that it has ended does.
 void Verdict::FailAsStopped() {
+  if (overseer != nullptr) overseer->OnFailure(control_.stop_reason(), false, false);
   const LockGuard guard(lock_);
   if (error_.ok()) only_stopped_ = true;
   error_.Update(control_.stop_reason());
@@ -30,6 +31,12 @@ void Verdict::FailAsStopped() {
 void Verdict::AddTake(Step::Frame& take) {
   const LockGuard guard(lock_);
   takes_.push_back(&take);
+}
+
+void Verdict::HandOverTakes() {
+  for (Step::Frame* take : takes_) {
+    if (std::exchange(take->took, false)) overseer->OnTake(take->node, std::move(take->undo));
+  }
 }
 
 absl::Status Verdict::UndoAndExplain() {

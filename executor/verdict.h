@@ -9,6 +9,19 @@
 
 namespace millstream::executor {
 
+// Answers for a job that is only one part of a step, whose other parts are on other ranks.
+class Overseer {
+ public:
+  virtual void OnStart(Job& job) = 0;
+  virtual void OnFailure(const absl::Status& error, bool while_waiting, bool can_retry) = 0;
+
+  // The job has ended. What a node took is now the overseer's to put back, if `undo` is not null.
+  virtual void OnTake(const PlanNode& node, Undo undo) = 0;
+
+ protected:
+  ~Overseer() = default;
+};
+
 // Whether a job has failed and why, and what then becomes of the elements that it took.
 class Verdict {
  public:
@@ -30,6 +43,7 @@ class Verdict {
   // The job's status. A failed job puts back what it can, and its error lists the rest.
   // Requires: nothing of the job is running.
   absl::Status Settle() {
+    if (overseer != nullptr) HandOverTakes();
     absl::Status status = failed() ? UndoAndExplain() : absl::OkStatus();
     for (Step::Frame* take : takes_) {
       take->took = false;
@@ -38,7 +52,10 @@ class Verdict {
     return status;
   }
 
+  Overseer* overseer = nullptr;  // Of the current call.
+
  private:
+  void HandOverTakes();
   absl::Status UndoAndExplain() ABSL_LOCKS_EXCLUDED(lock_);
 
   JobControl& control_;

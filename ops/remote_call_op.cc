@@ -4,8 +4,12 @@
 namespace millstream::ops {
 namespace {
 
+std::string_view TaskOf(const Device& device) {
+  return std::string_view(device.name()).substr(0, device.name().rfind('/'));
+}
+
 // The function, planned for each device that the target may name. Python passes the target as an
-// argument, and then those are the CPUs; the first stands in for any other.
+// argument, and then those are the CPUs of every rank; a rank's first stands in for any other.
 class Targets {
  public:
   static absl::StatusOr<Targets> FromNode(const KernelSetup& setup) {
@@ -17,15 +21,26 @@ class Targets {
       MILLSTREAM_RETURN_IF_ERROR(targets.Add(setup, *device));
       return targets;
     }
-    for (int index = 0;; ++index) {
-      MILLSTREAM_ASSIGN_OR_RETURN(Device * cpu, setup.runtime.FindDevice(Text("/cpu:", index)));
-      if (index > 0 && cpu == targets.plans_[0].device) return targets;
-      MILLSTREAM_RETURN_IF_ERROR(targets.Add(setup, *cpu));
+    // A device that does not exist is an error, or one that has been found before.
+    for (int task = 0, index = 0;;) {
+      Device* cpu =
+          setup.runtime.FindDevice(Text("/task:", task, "/cpu:", index)).value_or(nullptr);
+      if (cpu != nullptr && std::ranges::count(targets.plans_, cpu, &Plan::device) == 0) {
+        MILLSTREAM_RETURN_IF_ERROR(targets.Add(setup, *cpu));
+        ++index;
+      } else if (std::exchange(index, 0) > 0) {
+        ++task;
+      } else {
+        return targets;
+      }
     }
   }
 
   const Function& On(const Device* device) const {
-    const auto plan = std::ranges::find(plans_, device, &Plan::device);
+    auto plan = std::ranges::find(plans_, device, &Plan::device);
+    if (plan != plans_.end()) return *plan->function;
+    plan = std::ranges::find_if(
+        plans_, [&](const Plan& one) { return TaskOf(*one.device) == TaskOf(*device); });
     return *(plan != plans_.end() ? *plan : plans_[0]).function;
   }
 

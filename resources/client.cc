@@ -24,6 +24,10 @@ struct Client::Edge {
   bool operator==(const Edge&) const = default;
 };
 
+absl::Status DeadlockError(std::string_view cycle) {
+  return Aborted("deadlock: ", cycle, ". Lock each mutex once, and in the same order everywhere");
+}
+
 Client::Id Client::TookLock() {
   took_lock_.store(true, std::memory_order_relaxed);
   return {shared_from_this(), step_.load(std::memory_order_relaxed)};
@@ -45,6 +49,14 @@ void Client::Resumed(Resource& resource) {
   ++resumptions_;
   const auto waits = std::ranges::find(waits_, &resource, &Waits::resource);
   if (--waits->count == 0) waits_.erase(waits);
+}
+
+std::vector<std::shared_ptr<Resource>> Client::Awaited() {
+  std::vector<std::shared_ptr<Resource>> resources;
+  const LockGuard guard(lock_);
+  resources.reserve(waits_.size());
+  for (const Waits& waits : waits_) resources.push_back(waits.resource->weak_from_this().lock());
+  return resources;
 }
 
 // False if the step can still run, or waits for anything but mutexes that steps hold.
@@ -101,8 +113,7 @@ void Client::BreakDeadlock() {
     cycle += Text(cycle.empty() ? "" : "; ", name(edge.waiter), " waits for ", edge.mutex->Title());
     cycle += Text(", held by ", name(edge.holder.client.get()));
   }
-  const absl::Status error =
-      Aborted("deadlock: ", cycle, ". Lock each mutex once, and in the same order everywhere");
+  const absl::Status error = DeadlockError(cycle);
   for (const Edge& edge : edges) {
     if (edge.waiter == this) edge.mutex->EndWaitsOf(*this, error);
   }

@@ -8,11 +8,15 @@
 #include <vector>
 
 #include "millstream/core/lock.h"
+#include "millstream/core/status.h"
 
 namespace millstream {
 
 class IteratorContext;
 class Resource;
+
+// ABORTED, with the remedy. `cycle` says who waits for which mutex.
+absl::Status DeadlockError(std::string_view cycle);
 
 // A step as resources see it: whether any part of it can still run, and what the rest waits for.
 // That is enough to find steps that wait only for each other's mutexes. Thread-safe, and always
@@ -67,6 +71,12 @@ class Client : public std::enable_shared_from_this<Client> {
 
   // Whether the step can do nothing until a resource changes.
   bool stalled() const { return running_.load() == 0; }
+
+  // The resources on which it is parked. One that no shared_ptr owns is null.
+  std::vector<std::shared_ptr<Resource>> Awaited() ABSL_LOCKS_EXCLUDED(lock_);
+
+  // See Id.
+  uint64_t step() const { return step_.load(); }
 
   // Grows whenever a wait ends.
   uint64_t resumptions() const { return resumptions_.load(); }

@@ -11,8 +11,10 @@ absl::StatusOr<const ResourceHandle*> ResourceHandle::FromTensor(const Tensor& t
     return InvalidArgument("expected one resource handle but got ", tensor);
   }
   const auto* handle = tensor.data<Handle>()->As<ResourceHandle>();
-  if (handle == nullptr) return InvalidArgument("the resource handle is empty");
-  return handle;
+  if (handle != nullptr) return handle;
+  const Payload* payload = tensor.data<Handle>()->payload.get();
+  if (payload == nullptr) return InvalidArgument("the resource handle is empty");
+  return InvalidArgument("got ", payload->Describe());
 }
 
 ResourceHandle::~ResourceHandle() {
