@@ -135,7 +135,8 @@ std::vector<TraceAnalysis::Waits> SumWaits(const Trace& trace) {
       waits.longest = static_cast<int32_t>(i);
     }
   }
-  std::ranges::stable_sort(all, std::greater(), &TraceAnalysis::Waits::total);
+  std::ranges::sort(all, {},
+                    [](const auto& waits) { return std::pair(-waits.total, waits.longest); });
   return all;
 }
 
@@ -159,7 +160,8 @@ std::vector<int32_t> FindStall(const Trace& trace) {
   int64_t last_parked = 0;
   for (size_t i = 0; i < trace.spans.size(); ++i) {
     const Trace::Span& span = trace.spans[i];
-    if (!span.parked || !(span.unfinished || (span.failed && span.woken_by == kNone))) continue;
+    const bool gave_up = span.parked && span.failed && span.woken_by == kNone;
+    if (!gave_up && !span.unfinished) continue;
     abandoned.push_back(static_cast<int32_t>(i));
     last_parked = std::max(last_parked, span.end);
   }

@@ -125,7 +125,7 @@ class ChromeWriter {
     for (const Trace::Span& span : trace_.spans) {
       if (span.parked) parked.push_back(&span);
     }
-    std::ranges::stable_sort(parked, {}, &Trace::Span::end);
+    std::ranges::sort(parked, {}, [](const auto* span) { return std::pair(span->end, span); });
     std::map<int32_t, Rows> rows;
     for (int64_t arrow = 0; const Trace::Span* span : parked) {
       const std::string& name = trace_.nodes[span->node].name;

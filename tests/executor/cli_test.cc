@@ -222,5 +222,29 @@ TEST_F(CliTest, ASignatureGivesTheNames) {
                     {"Tags [gpu, serve]", "Signature serving_default can run", "output out"}));
 }
 
+TEST_F(CliTest, ExplainsAndDrawsWithNoValues) {
+  EXPECT_TRUE(Ended(Call({"explain", model_, "--fetch", "y"}), 0,
+                    {"1 fed:\n    x (_Feed)", "run 1:\n    y (Neg) on CPU:0", "cut short"}));
+  EXPECT_TRUE(Ended(Call({"explain", model_, "--feed", "seven", "--target", "put_a", "--all"}), 0,
+                    {"seven:0 (_Feed)", "beat (WorkerHeartbeat)"}));
+  EXPECT_TRUE(Ended(Call({"explain", model_}), 2, {"Give --fetch"}));
+  EXPECT_TRUE(Ended(Call({"draw", model_}), 0, {"digraph", "NotAnOp"}));
+  EXPECT_TRUE(Ended(
+      Call({"draw", model_, "--plan", "--fetch", "get_a", "--out", folder_.Path("p.dot")}), 0, {}));
+  EXPECT_NE(folder_.Read("p.dot").find("run 1, may park"), std::string::npos);
+}
+
+TEST_F(CliTest, TracesARunAlsoIfItIsStuck) {
+  const std::string page = folder_.Path("t.html");
+  EXPECT_TRUE(Ended(Run({"--background", "put_b", "--fetch", "get_a", "--trace", page}), 1,
+                    {"ABORTED", "Never woken:", "get_a (Unstage) on staging area \"a\", for"}));
+  EXPECT_NE(folder_.Read("t.html").find(R"("name":"get_a")"), std::string::npos);
+  EXPECT_TRUE(Ended(Run({"--feed", "x=[1]", "--fetch", "y", "--trace", folder_.Path("t.json")}), 0,
+                    {"[-1]"}));
+  EXPECT_NE(folder_.Read("t.json").find(R"("name":"y")"), std::string::npos);
+  // This step would be stuck, so the path is checked first.
+  EXPECT_TRUE(Ended(Run({"--fetch", "get_a", "--trace", "t.txt"}), 1, {"must end in .html"}));
+}
+
 }  // namespace
 }  // namespace millstream::testing

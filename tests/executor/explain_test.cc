@@ -1,6 +1,6 @@
 #include "millstream/executor/explain/drawing.h"
 #include "millstream/tests/support/files.h"
-#include "millstream/tests/support/programs.h"
+#include "millstream/tests/support/output_checks.h"
 #include "millstream/tests/support/simulated_gpu.h"
 #include "millstream/tests/support/test_graph.h"
 

@@ -4,7 +4,8 @@
 #include "millstream/executor/trace/analysis.h"
 #include "millstream/executor/trace/output.h"
 #include "millstream/tests/support/files.h"
-#include "millstream/tests/support/programs.h"
+#include "millstream/tests/support/output_checks.h"
+#include "millstream/tests/support/program.h"
 #include "millstream/tests/support/test_graph.h"
 
 namespace millstream::testing {
@@ -181,14 +182,21 @@ class ReplayPageTest : public ::testing::Test {
         Text(page, "<script>", kDriver, "(async () => { await 0;", script,
              "})().catch((error) => failures.push(error.stack)).then(() => ",
              "document.documentElement.textContent = `failures: [${failures}]`)</script>"));
-    const std::string command =
-        Text("timeout 200 chromium --headless --no-sandbox --disable-gpu --no-proxy-server ",
-             "--disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND' ",
-             "--window-size=1400,900 --user-data-dir='", folder_.Path("profile"),
-             "' --dump-dom 'file://", path, "' >'", folder_.Path("dom"), "' 2>'",
-             folder_.Path("log"), "'");
-    ASSERT_EQ(std::system(command.c_str()), 0) << folder_.Read("log");
-    EXPECT_TRUE(Contains(folder_.Read("dom"), ">failures: []<"));
+    const Words command = {"/usr/bin/env",
+                           "timeout",
+                           "200",
+                           "chromium",
+                           "--headless",
+                           "--no-sandbox",
+                           "--disable-gpu",
+                           "--no-proxy-server",
+                           "--disable-background-networking",
+                           "--host-resolver-rules=MAP * ~NOTFOUND",
+                           "--window-size=1400,900",
+                           "--user-data-dir=" + folder_.Path("profile"),
+                           "--dump-dom",
+                           "file://" + path};
+    EXPECT_TRUE(Ended(RunProgram(command, folder_), 0, {">failures: []<"}));
   }
 
   const ScratchFolder folder_;
