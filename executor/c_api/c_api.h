@@ -128,8 +128,18 @@ typedef struct TF_Output {
   int index;
 } TF_Output;
 
+typedef struct TF_Input {
+  TF_Operation* oper;
+  int index;
+} TF_Input;
+
 TF_Graph* TF_NewGraph(void);
 void TF_DeleteGraph(TF_Graph* graph);
+
+// Fills an empty buffer with a binary GraphDef.
+void TF_GraphToGraphDef(TF_Graph* graph, TF_Buffer* graph_def, TF_Status* status);
+
+// Importing. The names that options take are those in the GraphDef, without the prefix.
 
 TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions(void);
 void TF_DeleteImportGraphDefOptions(TF_ImportGraphDefOptions* options);
@@ -137,9 +147,52 @@ void TF_ImportGraphDefOptionsSetPrefix(TF_ImportGraphDefOptions* options, const 
 void TF_ImportGraphDefOptionsSetDefaultDevice(TF_ImportGraphDefOptions* options,
                                               const char* device);
 
-// Adds a GraphDef, binary or text, or on error nothing. Its nodes may read earlier ones.
+// A name, or the prefix, that the graph already has gets "_1" or a higher number.
+void TF_ImportGraphDefOptionsSetUniquifyNames(TF_ImportGraphDefOptions* options, unsigned char on);
+void TF_ImportGraphDefOptionsSetUniquifyPrefix(TF_ImportGraphDefOptions* options, unsigned char on);
+
+// The imported nodes read, or wait for, `replacement` instead of the node `name`.
+void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions* options, const char* name,
+                                             int index, TF_Output replacement);
+void TF_ImportGraphDefOptionsRemapControlDependency(TF_ImportGraphDefOptions* options,
+                                                    const char* name, TF_Operation* replacement);
+
+// Every imported node runs after `operation`.
+void TF_ImportGraphDefOptionsAddControlDependency(TF_ImportGraphDefOptions* options,
+                                                  TF_Operation* operation);
+
+void TF_ImportGraphDefOptionsAddReturnOutput(TF_ImportGraphDefOptions* options, const char* name,
+                                             int index);
+int TF_ImportGraphDefOptionsNumReturnOutputs(const TF_ImportGraphDefOptions* options);
+void TF_ImportGraphDefOptionsAddReturnOperation(TF_ImportGraphDefOptions* options,
+                                                const char* name);
+int TF_ImportGraphDefOptionsNumReturnOperations(const TF_ImportGraphDefOptions* options);
+
+// It owns the arrays that it gives.
+typedef struct TF_ImportGraphDefResults TF_ImportGraphDefResults;
+
+void TF_ImportGraphDefResultsReturnOutputs(TF_ImportGraphDefResults* results, int* count,
+                                           TF_Output** outputs);
+void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* count,
+                                              TF_Operation*** operations);
+// The mappings of nodes that the GraphDef neither has nor reads.
+void TF_ImportGraphDefResultsMissingUnusedInputMappings(TF_ImportGraphDefResults* results,
+                                                        int* count, const char*** names,
+                                                        int** indices);
+void TF_DeleteImportGraphDefResults(TF_ImportGraphDefResults* results);
+
+// Each adds a GraphDef, binary or text, or on error nothing. Its nodes may read earlier ones.
 void TF_GraphImportGraphDef(TF_Graph* graph, const TF_Buffer* graph_def,
                             const TF_ImportGraphDefOptions* options, TF_Status* status);
+TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResults(TF_Graph* graph,
+                                                            const TF_Buffer* graph_def,
+                                                            const TF_ImportGraphDefOptions* options,
+                                                            TF_Status* status);
+void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* graph_def,
+                                             const TF_ImportGraphDefOptions* options,
+                                             TF_Output* outputs, int count, TF_Status* status);
+
+// Looking up.
 
 // Both return null if there is no such operation. `position` starts at zero.
 TF_Operation* TF_GraphOperationByName(TF_Graph* graph, const char* name);
@@ -151,11 +204,89 @@ const char* TF_OperationDevice(TF_Operation* operation);
 int TF_OperationNumInputs(TF_Operation* operation);
 int TF_OperationNumOutputs(TF_Operation* operation);
 TF_DataType TF_OperationOutputType(TF_Output output);
+TF_DataType TF_OperationInputType(TF_Input input);
+TF_Output TF_OperationInput(TF_Input input);
+int TF_OperationNumControlInputs(TF_Operation* operation);
+int TF_OperationOutputNumConsumers(TF_Output output);
 
-// The shape that the file states; none is inferred. An unknown rank or extent is -1.
+// Both write at most `room` entries, and return how many they wrote.
+int TF_OperationGetControlInputs(TF_Operation* operation, TF_Operation** inputs, int room);
+int TF_OperationOutputConsumers(TF_Output output, TF_Input* consumers, int room);
+
+// What the file states or inference finds. An unknown rank or extent is -1.
 int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output, TF_Status* status);
 void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, int rank,
                             TF_Status* status);
+void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output, const int64_t* dims, int rank,
+                            TF_Status* status);
+
+typedef enum TF_AttrType {
+  TF_ATTR_STRING = 0,
+  TF_ATTR_INT = 1,
+  TF_ATTR_FLOAT = 2,
+  TF_ATTR_BOOL = 3,
+  TF_ATTR_TYPE = 4,
+  TF_ATTR_SHAPE = 5,
+  TF_ATTR_TENSOR = 6,
+  TF_ATTR_PLACEHOLDER = 7,
+  TF_ATTR_FUNC = 8,
+} TF_AttrType;
+
+typedef struct TF_AttrMetadata {
+  unsigned char is_list;
+  int64_t list_size;   // -1 unless it is a list.
+  TF_AttrType type;    // TF_ATTR_INT for an empty list.
+  int64_t total_size;  // The bytes of strings or the extents of shapes. Otherwise -1.
+} TF_AttrMetadata;
+
+// INVALID_ARGUMENT if the attribute is absent or of another kind. At most `room` entries are set.
+TF_AttrMetadata TF_OperationGetAttrMetadata(TF_Operation* operation, const char* name,
+                                            TF_Status* status);
+void TF_OperationGetAttrString(TF_Operation* operation, const char* name, void* bytes, size_t room,
+                               TF_Status* status);
+void TF_OperationGetAttrInt(TF_Operation* operation, const char* name, int64_t* value,
+                            TF_Status* status);
+void TF_OperationGetAttrFloat(TF_Operation* operation, const char* name, float* value,
+                              TF_Status* status);
+void TF_OperationGetAttrBool(TF_Operation* operation, const char* name, unsigned char* value,
+                             TF_Status* status);
+void TF_OperationGetAttrType(TF_Operation* operation, const char* name, TF_DataType* value,
+                             TF_Status* status);
+void TF_OperationGetAttrShape(TF_Operation* operation, const char* name, int64_t* dims, int room,
+                              TF_Status* status);
+void TF_OperationGetAttrIntList(TF_Operation* operation, const char* name, int64_t* values,
+                                int room, TF_Status* status);
+void TF_OperationGetAttrTypeList(TF_Operation* operation, const char* name, TF_DataType* values,
+                                 int room, TF_Status* status);
+void TF_OperationGetAttrTensor(TF_Operation* operation, const char* name, TF_Tensor** value,
+                               TF_Status* status);
+
+// Adding one operation. The setters copy their arguments.
+
+typedef struct TF_OperationDescription TF_OperationDescription;
+
+TF_OperationDescription* TF_NewOperation(TF_Graph* graph, const char* op, const char* name);
+void TF_SetDevice(TF_OperationDescription* description, const char* device);
+void TF_AddInput(TF_OperationDescription* description, TF_Output input);
+void TF_AddInputList(TF_OperationDescription* description, const TF_Output* inputs, int count);
+void TF_AddControlInput(TF_OperationDescription* description, TF_Operation* input);
+void TF_SetAttrString(TF_OperationDescription* description, const char* name, const void* bytes,
+                      size_t length);
+void TF_SetAttrInt(TF_OperationDescription* description, const char* name, int64_t value);
+void TF_SetAttrFloat(TF_OperationDescription* description, const char* name, float value);
+void TF_SetAttrBool(TF_OperationDescription* description, const char* name, unsigned char value);
+void TF_SetAttrType(TF_OperationDescription* description, const char* name, TF_DataType value);
+void TF_SetAttrShape(TF_OperationDescription* description, const char* name, const int64_t* dims,
+                     int rank);
+void TF_SetAttrIntList(TF_OperationDescription* description, const char* name,
+                       const int64_t* values, int count);
+void TF_SetAttrTypeList(TF_OperationDescription* description, const char* name,
+                        const TF_DataType* values, int count);
+void TF_SetAttrTensor(TF_OperationDescription* description, const char* name, TF_Tensor* value,
+                      TF_Status* status);
+
+// Deletes `description`. Null if the op is unknown, or its inputs or name do not fit.
+TF_Operation* TF_FinishOperation(TF_OperationDescription* description, TF_Status* status);
 
 // Sessions. Any number of threads may run steps at once.
 

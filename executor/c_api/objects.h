@@ -5,11 +5,13 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "millstream/core/allocator.h"
-#include "millstream/core/graph.h"
+#include "millstream/core/formats/model.h"
 #include "millstream/core/lock.h"
 #include "millstream/executor/c_api/c_api.h"
+#include "millstream/executor/inference/facts.h"
 
 struct TF_Status {
   // Records the status that `action` returns, or the exception that it throws.
@@ -42,15 +44,48 @@ struct TF_Tensor : millstream::BlockAllocated {
 };
 
 namespace millstream::c_api {
+class SharedGraph;
+}
 
-struct SharedGraph {
-  Lock lock;
-  Graph graph ABSL_GUARDED_BY(lock);
+// Its address and its node never change.
+struct TF_Operation {
+  const millstream::Node& node;
+  millstream::c_api::SharedGraph& owner;
 };
 
-// A TF_Operation is a node of the graph, whose address never changes.
-inline const Node& NodeOf(const TF_Operation* operation) {
-  return *reinterpret_cast<const Node*>(operation);
+namespace millstream::c_api {
+
+class SharedGraph {
+ public:
+  SharedGraph();
+
+  // Null if absent.
+  TF_Operation* Find(std::string_view name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock);
+
+  GraphFacts& facts() ABSL_EXCLUSIVE_LOCKS_REQUIRED(lock);
+
+  Lock lock;
+  Graph graph ABSL_GUARDED_BY(lock);
+
+  // What signatures state. It joins the facts when they are first asked for, if ever.
+  std::vector<TensorInfo> stated ABSL_GUARDED_BY(lock);
+
+ private:
+  GraphFacts facts_ ABSL_GUARDED_BY(lock);
+  std::unordered_map<const Node*, TF_Operation> operations_ ABSL_GUARDED_BY(lock);
+};
+
+inline const Node& NodeOf(const TF_Operation* operation) { return operation->node; }
+
+// "node:1", or with Endpoint::kControl "^node". INVALID_ARGUMENT if the operation is null.
+absl::StatusOr<std::string> NameOf(TF_Output output);
+
+// A negative rank is an unknown one.
+PartialShape ToPartialShape(const int64_t* dims, int rank);
+
+template <typename T>
+std::span<T> SpanOf(T* first, int count) {
+  return {first, static_cast<size_t>(std::max(count, 0))};
 }
 
 inline std::string_view BytesOf(const TF_Buffer& buffer) {

@@ -61,17 +61,10 @@ absl::Status CatchUp(TF_Session& session) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> NameOf(const TF_Operation* operation) {
-  if (operation != nullptr) return NodeOf(operation).name;
-  return InvalidArgument("an operation is null; TF_GraphOperationByName gives null for a name ",
-                         "that the graph lacks, and takes the name without \":0\"");
-}
-
 absl::StatusOr<std::vector<std::string>> NamesOf(std::span<const TF_Output> outputs) {
   std::vector<std::string> names;
   for (const TF_Output& output : outputs) {
-    MILLSTREAM_ASSIGN_OR_RETURN(const std::string node, NameOf(output.oper));
-    names.push_back(Text(node, ":", output.index));
+    MILLSTREAM_ASSIGN_OR_RETURN(names.emplace_back(), NameOf(output));
   }
   return names;
 }
@@ -81,7 +74,8 @@ absl::StatusOr<PreparedStep> Prepare(TF_Session& session, const StepKey& key) {
   MILLSTREAM_ASSIGN_OR_RETURN(spec.feeds, NamesOf(key.feeds));
   MILLSTREAM_ASSIGN_OR_RETURN(spec.fetches, NamesOf(key.fetches));
   for (const TF_Operation* target : key.targets) {
-    MILLSTREAM_ASSIGN_OR_RETURN(spec.targets.emplace_back(), NameOf(target));
+    MILLSTREAM_ASSIGN_OR_RETURN(spec.targets.emplace_back(),
+                                NameOf({const_cast<TF_Operation*>(target), 0}));
   }
   MILLSTREAM_RETURN_IF_ERROR(CatchUp(session));
   MILLSTREAM_ASSIGN_OR_RETURN(PreparedStep step, session.session->Prepare(spec));
@@ -144,11 +138,6 @@ absl::Status Run(const PreparedStep& step, std::span<TF_Tensor* const> feeds,
   return RunWithFeeds(step, values, results, options);
 }
 
-template <typename T>
-std::span<T> SpanOf(T* first, int count) {
-  return {first, static_cast<size_t>(std::max(count, 0))};
-}
-
 }  // namespace
 }  // namespace millstream::c_api
 
@@ -190,6 +179,11 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
                                 millstream::LoadModel(folder, {wanted.begin(), wanted.end()}));
     MILLSTREAM_ASSIGN_OR_RETURN(session, c_api::Start(model, *graph, options, run_options));
     graph->shared->graph = std::move(model.graph);
+    for (const auto& [name, signature] : model.signatures) {
+      for (const auto* side : {&signature.inputs, &signature.outputs}) {
+        for (const auto& [key, info] : *side) graph->shared->stated.push_back(info);
+      }
+    }
     if (meta_graph_def != nullptr) c_api::Fill(*meta_graph_def, model.meta_graph_def);
     return absl::OkStatus();
   });
