@@ -44,6 +44,14 @@ foreach(name executor_cli_test executor_limits_test executor_ordinary_files_test
     EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
 endforeach()
 
+# The differential tests compare both programs with TensorFlow.
+add_executable(built_graph differential/built_graph.cc)
+target_link_libraries(built_graph PRIVATE millstream)
+add_executable(c_program executor/c_program.c)
+target_link_libraries(c_program PRIVATE millstream_tf)
+add_test(NAME c_program COMMAND sh -c "\"$0\" | diff \"$1\" -" $<TARGET_FILE:c_program>
+  ${CMAKE_CURRENT_SOURCE_DIR}/executor/c_program.txt)
+
 # The library exports its public API and plug-in interface, and nothing private or borrowed.
 add_test(NAME exported_symbols COMMAND ${CMAKE_NM} --dynamic --defined-only $<TARGET_FILE:millstream>)
 set_tests_properties(exported_symbols PROPERTIES
