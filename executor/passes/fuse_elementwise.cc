@@ -20,9 +20,15 @@ Formula::Role RoleOf(const PlanNode& node) {
   const bool may_fuse = node.def != nullptr && node.effect == kPure && node.kernel.run != nullptr &&
                         !node.kernel.needs_frame && !node.kernel.waits && node.device->is_host() &&
                         node.accelerator == nullptr && !node.inputs.empty() &&
-                        node.output_ports.size() == 1 &&
-                        node.output_ports[0].dtype == DType::kFloat;
+                        node.output_ports.size() == 1;
   const Formula::Role role = may_fuse ? Formula::RoleOf(node.op, node.attrs) : Formula::kNone;
+  if (role == Formula::kNone) return role;
+  const auto& numbers = role == Formula::kComparison ? node.input_ports : node.output_ports;
+  if (numbers[0].dtype != DType::kFloat) return Formula::kNone;
+  if (role == Formula::kSelection) {  // Other conditions often choose a whole tensor, for free.
+    return RoleOf(*node.inputs[0].node) == Formula::kComparison ? Formula::kElementwise
+                                                                : Formula::kNone;
+  }
   return role == Formula::kReduction && node.inputs[1].constant() == nullptr ? Formula::kNone
                                                                              : role;
 }
@@ -60,10 +66,13 @@ class Grouper {
   // Requires: the node's readers have been assigned.
   void Assign(PlanNode& node) {
     Group* group = nullptr;
-    if (facts_[node.index].role != Formula::kNone) {
-      group = MayJoinReaders(node) ? facts_[node.index].readers : &groups_[node.index];
-      group->nodes.push_back(&node);
+    const Formula::Role role = facts_[node.index].role;
+    if (MayJoinReaders(node)) {
+      group = facts_[node.index].readers;
+    } else if (role == Formula::kElementwise || role == Formula::kReduction) {
+      group = &groups_[node.index];
     }
+    if (group != nullptr) group->nodes.push_back(&node);
     for (const Edge& edge : node.after) facts_[edge.node->index].is_root = true;
     for (const Edge& input : node.inputs) {
       Facts& source = facts_[input.node->index];
@@ -82,8 +91,8 @@ class Grouper {
   // Work, and any error in it, is not put off until an unrelated wait has ended.
   bool MayJoinReaders(const PlanNode& node) const {
     const Facts& facts = facts_[node.index];
-    if (facts.role != Formula::kElementwise || facts.is_root || facts.readers == nullptr)
-      return false;
+    if (facts.role != Formula::kElementwise && facts.role != Formula::kComparison) return false;
+    if (facts.is_root || facts.readers == nullptr) return false;
     const Group& group = *facts.readers;
     const PlanNode& root = *group.nodes.front();
     return root.device == node.device && facts_[root.index].last_wait == facts.last_wait &&
@@ -99,10 +108,13 @@ void Fuse(const std::vector<PlanNode*>& nodes, const Program& program) {
   absl::flat_hash_map<Edge, size_t> values;
   for (PlanNode* node : nodes) values[node->output()];
   std::vector<Edge> inputs;
+  decltype(PlanNode::input_ports) input_ports;
   for (const PlanNode* node : nodes) {
-    for (const Edge& input : node->inputs) {
-      if (input.constant() == nullptr && values.try_emplace(input, inputs.size()).second)
-        inputs.push_back(input);
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const Edge& input = node->inputs[i];
+      if (input.constant() != nullptr || !values.try_emplace(input, inputs.size()).second) continue;
+      inputs.push_back(input);
+      input_ports.push_back(node->input_ports[i]);
     }
   }
   if (inputs.empty()) return;
@@ -128,7 +140,7 @@ void Fuse(const std::vector<PlanNode*>& nodes, const Program& program) {
   PlanNode& root = *nodes.front();
   const OpSchema::Port port = root.output_ports[0];
   program.Become(root, "_Fused");
-  root.input_ports.assign(inputs.size(), port);
+  root.input_ports = std::move(input_ports);
   root.output_ports = {port};
   root.effect = kPure;
   root.inputs = std::move(inputs);

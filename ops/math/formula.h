@@ -15,10 +15,12 @@ struct Formula {
   enum Role : uint8_t {
     kNone,
     kElementwise,
-    kReduction,  // May only come last, and its axes must be a constant.
+    kComparison,  // Gives bools, so it may not come last.
+    kSelection,   // Its condition is bools.
+    kReduction,   // May only come last, and its axes must be a constant.
   };
 
-  // The part that a node whose values are all float32 can play.
+  // The part that a node whose numbers are all float32 can play.
   static Role RoleOf(std::string_view op, const Attrs& attrs);
 
   struct Node {

@@ -33,12 +33,17 @@ class Registers {
   // Returns where the result is: at `to`, or in a register if that is null.
   const void* Run(const TileProgram& program, int64_t count, void* to) const {
     const Operand* values = values_.data();
+    const auto run = [&](const TileProgram::Instruction& step, void* z) {
+      step.loop != nullptr
+          ? step.loop(values[step.x], values[step.y], z, count)
+          : program.select(values[step.condition], values[step.x], values[step.y], z, count);
+    };
     const TileProgram::Instruction* last = &program.instructions.back();
     for (const auto* step = program.instructions.data(); step != last; ++step) {
-      step->loop(values[step->x], values[step->y], const_cast<void*>(values[step->z].data), count);
+      run(*step, const_cast<void*>(values[step->z].data));
     }
     if (to == nullptr) to = const_cast<void*>(values[last->z].data);
-    last->loop(values[last->x], values[last->y], to, count);
+    run(*last, to);
     return to;
   }
 

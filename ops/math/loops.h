@@ -20,7 +20,7 @@ using Loop = void (*)(Operand x, Operand y, void* z, int64_t count);
 // Folds each of `rows` consecutive rows of `length` elements into one element of z.
 using RowLoop = void (*)(const void* x, int64_t rows, int64_t length, void* z);
 
-// z[i] = condition[i] ? t[i] : e[i] for i < count. z overlaps none of them.
+// z[i] = condition[i] ? t[i] : e[i] for i < count. z may be t or e, or overlap none.
 using SelectLoop = void (*)(Operand condition, Operand t, Operand e, void* z, int64_t count);
 
 // The loops of an op of functor_table.h in this processor's widest vectors, or null if there are

@@ -11,9 +11,12 @@ namespace {
 // Up to this size it is cheaper to repeat a smaller node's work than to run it apart.
 constexpr int64_t kTinyResult = 256;
 
+bool IsSelection(std::string_view op) { return op == "Select" || op == "SelectV2"; }
+
 // The op of functor_table.h that a node applies, from left to right, to its operands.
 std::string_view FunctorOf(std::string_view op) {
-  if (op == "AddN" || op == "BiasAdd" || op == "Sum" || op == "Mean") return "Add";
+  if (op == "AddN" || op == "BiasAdd" || op == "Sum" || op == "Mean" || IsSelection(op))
+    return "Add";
   if (op == "Max") return "Maximum";
   return op == "Min" ? "Minimum" : op;
 }
@@ -28,8 +31,10 @@ std::optional<Shape> ShapeOf(const Formula::Node& node, const Elementwise& op,
   }
   if (std::ranges::all_of(node.operands, [&](size_t value) { return shapes[value] == x; }))
     return x;
-  if (node.op == "AddN" || !op.broadcasts()) return std::nullopt;
-  const absl::StatusOr<Broadcast> plan = Broadcast::Of(x, y);
+  if (node.op == "AddN" || node.op == "Select" || !op.broadcasts()) return std::nullopt;
+  const absl::StatusOr<Broadcast> plan =
+      IsSelection(node.op) ? Broadcast::Of(std::array{&x, &shapes[node.operands[1]], &y})
+                           : Broadcast::Of(x, y);
   return plan.ok() ? std::optional(plan->shape) : std::nullopt;
 }
 
@@ -68,10 +73,16 @@ void Assemble(const ResolvedFormula& formula, const std::vector<size_t>& tiled_n
     const uint32_t z = registers[formula.NodeValue(node)] = unused.back();
     unused.pop_back();
     uint32_t x = registers[operands[0]];
-    for (size_t k = operands.size() > 1 ? 1 : 0; k < operands.size(); ++k, x = z) {
+    if (IsSelection(formula.nodes[node].op)) {
       program.instructions.push_back(
-          {is_scalar ? op.scalar_loop() : op.loop(), x, registers[operands[k]], z});
+          {nullptr, registers[operands[1]], registers[operands[2]], z, x});
       program.nanoseconds += op.nanoseconds();
+    } else {
+      for (size_t k = operands.size() > 1 ? 1 : 0; k < operands.size(); ++k, x = z) {
+        program.instructions.push_back(
+            {is_scalar ? op.scalar_loop() : op.loop(), x, registers[operands[k]], z});
+        program.nanoseconds += op.nanoseconds();
+      }
     }
     for (const size_t value : operands) {
       const uint32_t held = registers[value];
@@ -86,6 +97,9 @@ void Assemble(const ResolvedFormula& formula, const std::vector<size_t>& tiled_n
 
 Formula::Role Formula::RoleOf(std::string_view op, const Attrs& attrs) {
   if (op == "Sum" || op == "Mean" || op == "Max" || op == "Min") return kReduction;
+  if (op == "Less" || op == "LessEqual" || op == "Greater" || op == "GreaterEqual")
+    return kComparison;
+  if (IsSelection(op)) return FindVectorSelect(DType::kFloat) != nullptr ? kSelection : kNone;
   if (op == "BiasAdd" && attrs.Get<std::string>("data_format").value_or("") != "NHWC") return kNone;
   if (op == "AddN" && attrs.Get<int64_t>("N").value_or(0) < 2) return kNone;
   return Elementwise::Find(FunctorOf(op), DType::kFloat).ok() ? kElementwise : kNone;

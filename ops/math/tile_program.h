@@ -13,7 +13,7 @@ namespace millstream::ops {
 struct ResolvedFormula : Formula {
   explicit ResolvedFormula(Formula formula);
 
-  std::vector<Elementwise> ops;     // For each node but a reduction.
+  std::vector<Elementwise> ops;     // For each node but a reduction. A selection has a stand-in.
   std::optional<Reducer> reducer;   // If the last node is a reduction.
   std::vector<size_t> last_reader;  // The node, for each value.
 };
@@ -25,10 +25,11 @@ struct ResolvedFormula : Formula {
 // is computed more often than the graph says. If a shape is bad or empty, all of them do.
 struct TileProgram {
   struct Instruction {
-    Loop loop;
+    Loop loop;  // Null for a selection.
     uint32_t x;
     uint32_t y;
     uint32_t z;
+    uint32_t condition = 0;
   };
 
   TileProgram(const ResolvedFormula& formula, std::vector<Shape> shapes_of_inputs);
@@ -38,6 +39,7 @@ struct TileProgram {
 
   std::vector<size_t> operands;  // The values in the first registers. The others are scratch.
   std::vector<Instruction> instructions;
+  SelectLoop select = FindVectorSelect(DType::kFloat);
   uint32_t register_count = 0;
   double nanoseconds = 0;  // For one element, roughly.
   Broadcast broadcast;     // Of `operands`.

@@ -36,10 +36,16 @@ class RandomFormula {
       feeds.emplace_back(input, Values(Shape(dims)));
     }
     SCOPED_TRACE(Text(feeds[0].second, feeds[1].second, feeds[2].second));
-    const auto unfused = graph_.session().Run(feeds, nodes_, {});
+    std::vector<std::string> all = conditions_;
+    all.insert(all.end(), nodes_.begin(), nodes_.end());
+    const auto unfused = graph_.session().Run(feeds, all, {});
     for (int repeat = 0; repeat < 2 && unfused.ok(); ++repeat) {
       EXPECT_TENSOR(graph_.Fetch(nodes_.back(), feeds), unfused->back(), 1e-4);
     }
+    if (!unfused.ok() || conditions_.empty()) return;
+    const auto with_condition =
+        Unwrap(graph_.session().Run(feeds, {conditions_[0], nodes_.back()}, {}));
+    EXPECT_TENSOR(with_condition[1], unfused->back(), 1e-4);
   }
 
  private:
@@ -60,6 +66,15 @@ class RandomFormula {
     const std::string recent = Below(4) == 0 ? Pick(nodes_) : nodes_.back();
     if (Below(3) == 0)
       return graph_.Op(Pick<const char*>({"Tanh", "Abs", "LeakyRelu", "Sigmoid"}), {recent});
+    if (Below(5) == 0) {
+      if (conditions_.empty() || Below(3) > 0) {
+        conditions_.push_back(
+            graph_.Op(Pick<const char*>({"Less", "LessEqual", "Greater", "GreaterEqual"}),
+                      {Pick(nodes_), Pick(inputs_)}));
+      }
+      return graph_.Op(Below(4) == 0 ? "Select" : "SelectV2",
+                       {conditions_.back(), Pick(nodes_), recent});
+    }
     if (Below(12) == 0) return graph_.Op("AddN", {recent, graph_.Op("Square", {recent}), recent});
     return graph_.Op(Pick<const char*>({"Add", "Mul", "Maximum", "Minimum"}),
                      {Pick(nodes_), recent});
@@ -69,6 +84,7 @@ class RandomFormula {
   TestGraph graph_;
   std::vector<std::string> inputs_;
   std::vector<std::string> nodes_;
+  std::vector<std::string> conditions_;
 };
 
 TEST(FusionTest, RandomFormulasOnChangingShapesGiveTheUnfusedResult) {
