@@ -51,8 +51,9 @@ case $1 in
     compile=("$CXX" -std=c++20 -I "$prefix/include" -Wall -Wextra -Wpedantic -Werror -x c++)
     find "$prefix/include" -name '*.h' | sort >headers
     grep -q executor/session.h headers
-    xargs -a headers cat | grep '^#include <.*\(/\|\.h>\)' | grep -v '<absl/\|<std[a-z]*\.h>' && exit 1
-    xargs -a headers -n 1 -P "$(nproc)" "${compile[@]}" -fsyntax-only
+    # They include no library but Abseil and the standard one, and each compiles alone.
+    xargs -a headers grep '^#include <.*[/.]' | grep -v '<absl/\|<std[a-z]*\.h>' && exit 1
+    xargs -a headers -I {} -P "$(nproc)" "${compile[@]}" -fsyntax-only -include {} /dev/null
     ;;
   find_package)
     install_and_move
