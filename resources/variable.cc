@@ -73,7 +73,7 @@ absl::Status Variable::UpdateAll(Device& device, std::span<Variable* const> vari
 
   Tuple garbage;
   absl::InlinedVector<std::unique_lock<Lock>, kUsualCount> locks;
-  const auto needs_download = [&](const Variable* variable) {
+  const auto needs_download = [&](const Variable* variable) ABSL_NO_THREAD_SAFETY_ANALYSIS {
     return variable->value_.device() != nullptr && device.is_host();
   };
   while (true) {
