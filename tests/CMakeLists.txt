@@ -22,6 +22,9 @@ foreach(source ${tests})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endforeach()
 
+add_subdirectory(exploration)
+target_link_libraries(exploration_schedules_test PRIVATE exploration)
+
 # It chooses each instruction set in turn.
 target_link_libraries(ops_elementwise_test PRIVATE hwy::hwy)
 
