@@ -1,8 +1,14 @@
 find_package(benchmark REQUIRED)
 
+add_library(crowd OBJECT ../tests/support/crowd.cc)
+target_link_libraries(crowd PUBLIC millstream)
+
+add_executable(soak soak.cc)
+target_link_libraries(soak PRIVATE crowd)
+
 file(GLOB benchmarks CONFIGURE_DEPENDS *_bench.cc)
 add_executable(millstream_bench ${benchmarks})
-target_link_libraries(millstream_bench PRIVATE millstream benchmark::benchmark_main)
+target_link_libraries(millstream_bench PRIVATE crowd millstream benchmark::benchmark_main)
 
 add_executable(time_c_api tensorflow/time_c_api.cc)
 target_link_libraries(time_c_api PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
