@@ -1,6 +1,7 @@
 #include "millstream/executor/job.h"
 
 #include "millstream/executor/plan.h"
+#include "millstream/resources/datasets/dataset.h"
 
 namespace millstream::executor {
 
@@ -37,6 +38,7 @@ void Job::Start(std::unique_ptr<Job> job, std::span<const Tensor> feeds, const W
   job->control_->has_caller = false;
   job->client_ = wait.client != nullptr ? wait.client : job->control_->client.get();
   if (wait.client != nullptr) job->control_->active = false;  // It counts as part of its caller.
+  if (wait.client == nullptr) job->client_->iterator = IteratorContext::Current();
   job->keep_plan_ = job->plan_.shared_from_this();
   job->done_ = std::move(done);
   job->lookout_.Begin(wait);

@@ -235,7 +235,7 @@ void IteratorResource::Poll(Pass& pass, Errand& errand) {
   Pulled pulled = Pulled::kPending;
   try {
     fetched = std::make_unique<Fetched>();
-    pulled = pass.root->Next(fetched->on_host);
+    pulled = pass.Poll(*pass.root, fetched->on_host);
   } catch (...) {
     pulled = CurrentExceptionAsStatus();
     fetched = std::make_unique<Fetched>();

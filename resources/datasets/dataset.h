@@ -13,6 +13,7 @@
 #include <absl/cleanup/cleanup.h>
 
 #include "millstream/core/allocator.h"
+#include "millstream/core/lock.h"
 #include "millstream/core/task_runner.h"
 #include "millstream/core/tensor.h"
 #include "millstream/core/wait.h"
@@ -64,6 +65,8 @@ class [[nodiscard]] Pulled {
   absl::Status error_;
 };
 
+class DatasetIterator;
+
 // What the iterators of one tree share. Always owned by a shared_ptr.
 class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
  public:
@@ -81,7 +84,17 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
 
   // For calls that iterators make. They belong to the tree, not to whoever asked for an element.
   const Wait& wait() const { return wait_; }
-  void Cancel() { cancel_.request_stop(); }
+  void Cancel();
+
+  // Asks the root of the tree for an element.
+  Pulled Poll(DatasetIterator& root, Tuple& out);
+
+  // The context that this thread is polling, if it has no pool.
+  static std::weak_ptr<IteratorContext> Current();
+
+  // With no pool, a function that computes at length stops now and then, and leaves the `rest` of
+  // its work here. That runs at the next poll, on Cancel(), or when `timer` is next run.
+  void Postpone(Task rest, Timer& timer) ABSL_LOCKS_EXCLUDED(lock_);
 
   // Asks for another poll. Any thread may call it, with no lock held.
   virtual void Wake() = 0;
@@ -110,6 +123,8 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
  private:
   static constexpr int kPullsPerClockReading = 32;
 
+  void RunPostponed() ABSL_LOCKS_EXCLUDED(lock_);
+
   const std::shared_ptr<TaskRunner> pool_;
   CancelSource cancel_;
   const Wait wait_{.cancel = cancel_.get_token()};
@@ -117,6 +132,10 @@ class IteratorContext : public std::enable_shared_from_this<IteratorContext> {
   Deadline slice_end_;
   int pulls_left_ = kPullsPerClockReading;
   int* depth_ = nullptr;  // Set by BeginSlice().
+  Lock lock_;
+  std::vector<Task> postponed_ ABSL_GUARDED_BY(lock_);
+  std::atomic<bool> any_postponed_ = false;
+  std::atomic<bool> on_timer_ = false;
 };
 
 // Polled by one thread at a time.
