@@ -102,6 +102,20 @@ Tensor FromPlainArray(nb::handle array, DType dtype) {
   });
 }
 
+// NumPy would round a list to floats if some of its integers fit only in a uint64.
+nb::object KeepingIntegers(nb::handle list) {
+  nb::object array = AsArray(list);
+  if (PyArray_TYPE(Raw(array)) != NPY_FLOAT64) return array;
+  const std::span numbers(static_cast<double*>(PyArray_DATA(Raw(array))), ShapeOf(array).size());
+  if (std::ranges::none_of(numbers, [](double number) { return number >= 0x1p63; }) ||
+      std::ranges::any_of(numbers, [](double number) { return number < 0; })) {
+    return array;
+  }
+  const nb::object objects = AsArray(list, NPY_OBJECT);
+  const std::span items(static_cast<PyObject**>(PyArray_DATA(Raw(objects))), numbers.size());
+  return std::ranges::all_of(items, PyIndex_Check) ? AsArray(objects, NPY_UINT64) : array;
+}
+
 // Strings, or numbers such as those of a mixed table.
 Tensor FromObjectArray(nb::handle array) {
   const Shape shape = ShapeOf(array);
@@ -120,7 +134,7 @@ Tensor FromObjectArray(nb::handle array) {
                         "but element ",
                         odd - items.begin(), " is of type ", nb::inst_name(*odd).c_str())};
   }
-  const nb::object numbers = AsArray(array.attr("tolist")());
+  const nb::object numbers = KeepingIntegers(array.attr("tolist")());
   const DType dtype = DTypeOf(PyArray_TYPE(Raw(numbers)));
   if (dtype != DType::kInvalid && IsPlain(dtype)) return FromPlainArray(numbers, dtype);
   throw Failure{InvalidArgument("an element does not fit in a number of 64 bits")};
@@ -144,10 +158,15 @@ Tensor FromAnything(nb::handle value) {
   if (IsText(value)) return Tensor::Scalar(ToBytes(value));
   // NumPy's own string types would drop trailing zero bytes, and pad all to the longest.
   if (StartsWithText(value)) return FromObjectArray(AsArray(value, NPY_OBJECT));
-  const bool only_dlpack = !IsList(value) && !PyArray_IsAnyScalar(value.ptr()) &&
-                           !nb::hasattr(value, "__array__") && nb::hasattr(value, "__dlpack__");
-  nb::object array = AsArray(only_dlpack ? nb::module_::import_("numpy").attr("from_dlpack")(value)
-                                         : nb::borrow(value));
+  nb::object array;
+  if (IsList(value)) {
+    array = KeepingIntegers(value);
+  } else if (!PyArray_IsAnyScalar(value.ptr()) && !nb::hasattr(value, "__array__") &&
+             nb::hasattr(value, "__dlpack__")) {
+    array = AsArray(nb::module_::import_("numpy").attr("from_dlpack")(value));
+  } else {
+    array = AsArray(value);
+  }
   if (DTypeOf(PyArray_TYPE(Raw(array))) == DType::kInvalid) {
     array = AsArray(array, Substitute(array));
   }

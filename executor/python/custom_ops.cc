@@ -189,7 +189,7 @@ class PythonKernel {
 }  // namespace
 
 std::shared_ptr<const OpRegistry> RegistryWith(const nb::tuple& ops) {
-  if (ops.size() == 0) return nullptr;
+  if (ops.empty()) return nullptr;
   auto registry = std::make_shared<OpRegistry>(StandardOps());
   for (const nb::handle item : ops) {
     if (!nb::isinstance<Op>(item)) throw nb::type_error("ops must be made with @millstream.op");

@@ -35,6 +35,7 @@ size_t Choose(std::string_view word, std::initializer_list<std::string_view> wor
 }  // namespace
 
 nb::str ToStr(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed.
   PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(decoded);
@@ -67,6 +68,7 @@ std::vector<std::string> ToNames(nb::handle names) {
   const nb::object sequence = nb::steal(PySequence_Fast(names.ptr(), "expected names"));
   if (!sequence.is_valid()) throw nb::python_error();
   std::vector<std::string> all;
+  all.reserve(PySequence_Fast_GET_SIZE(sequence.ptr()));
   for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(sequence.ptr()); ++i) {
     all.push_back(ToName(nb::borrow(PySequence_Fast_GET_ITEM(sequence.ptr(), i))));
   }

@@ -10,7 +10,9 @@ const OneDnn* OneDnn::Get() {
   static const OneDnn* const loaded = []() -> const OneDnn* {
     const absl::StatusOr<void*> entry = FindInPlugIn("libmillstream_onednn.so", kOneDnnSymbol);
     if (entry.ok()) return reinterpret_cast<OneDnnEntry*>(*entry)();
-    LogWarning(Text(entry.status().message(), "; products and convolutions run without oneDNN"));
+    LogWarning(Text(
+        entry.status().message(),
+        "; products and convolutions run without oneDNN (on Debian: apt-get install libdnnl2)"));
     return nullptr;
   }();
   return loaded;

@@ -67,6 +67,8 @@ def test_any_numeric_type_converts_to_any_other(source):
         ("int64", -(2**63), np.int64(-(2**63))),
         ("int64", np.longlong([2**53 + 1]), np.int64([2**53 + 1])),
         ("uint64", 2**64 - 1, np.uint64(2**64 - 1)),
+        ("uint64", [1, 2**63 + 1], np.array([1, 2**63 + 1], np.uint64)),
+        ("float64", [0.5, 1e30], np.array([0.5, 1e30])),
         ("bool", True, np.True_),
         ("complex64", 1 + 2j, np.complex64(1 + 2j)),
     ],
