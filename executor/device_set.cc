@@ -12,8 +12,14 @@
 namespace millstream::executor {
 namespace {
 
+constexpr std::string_view kTaskPrefix = "/job:worker/replica:0/task:";
+
 struct DeviceRequest {
-  bool local = true;
+  bool local() const { return job == "localhost" && replica == 0 && task.value_or(0) == 0; }
+
+  std::string job = "localhost";
+  int replica = 0;
+  std::optional<int> task;
   std::string type = "cpu";
   int index = 0;
 };
@@ -32,13 +38,15 @@ absl::StatusOr<DeviceRequest> ParseRequest(std::string_view text) {
     if (names_type && words.size() == 1) words.emplace_back("*");
     if (words.size() != 2) return malformed();
     if (words[0] == "job") {
-      request.local = request.local && (words[1] == "localhost" || words[1] == "*");
+      if (words[1] != "*") request.job = words[1];
       continue;
     }
     int number = 0;
     if (words[1] != "*" && (!absl::SimpleAtoi(words[1], &number) || number < 0)) return malformed();
-    if (words[0] == "replica" || words[0] == "task") {
-      request.local = request.local && number == 0;
+    if (words[0] == "replica") {
+      request.replica = number;
+    } else if (words[0] == "task") {
+      if (words[1] != "*") request.task = number;
     } else if (names_type || words[0] == "cpu" || words[0] == "gpu") {
       request.type = words[0];
       request.index = number;
@@ -47,10 +55,6 @@ absl::StatusOr<DeviceRequest> ParseRequest(std::string_view text) {
     }
   }
   return request;
-}
-
-std::string FullName(std::string_view type, int index) {
-  return Text("/job:localhost/replica:0/task:0/device:", type, ":", index);
 }
 
 // Null if the plug-in was not built, or cannot be loaded.
@@ -67,25 +71,67 @@ const Platform* LoadCudaPlugin() {
 
 absl::Status CheckDeviceName(std::string_view request) { return ParseRequest(request).status(); }
 
-DeviceSet::DeviceSet(const SessionOptions& options, std::shared_ptr<TaskRunner> pool)
-    : cpu_count_(options.cpu_devices),
+std::optional<int> RankInName(const Device& device) {
+  if (!device.name().starts_with(kTaskPrefix)) return std::nullopt;
+  return std::stoi(device.name().substr(kTaskPrefix.size()));
+}
+
+std::string InheritTask(const std::string& request, const std::string& call) {
+  if (request.empty()) return call;
+  const auto names_task = [](const std::string& text) {
+    return text.find("task:") != std::string::npos;
+  };
+  if (!names_task(call) || names_task(request) || request.find("job:") != std::string::npos)
+    return request;
+  return Text(call.substr(0, call.find('/', call.find("task:"))), "/", request);
+}
+
+DeviceSet::DeviceSet(const SessionOptions& options, std::shared_ptr<TaskRunner> pool, int rank,
+                     int ranks)
+    : rank_(rank),
+      ranks_(ranks),
+      cpu_count_(options.cpu_devices),
       gpu_options_(options.gpu),
       pool_(std::move(pool)),
-      first_cpu_(std::make_shared<CpuDevice>(FullName("CPU", 0), pool_)),
+      first_cpu_(std::make_shared<CpuDevice>(FullName(rank_, "CPU", 0), pool_)),
       platform_(options.gpu_platform) {}
+
+std::string DeviceSet::FullName(int rank, std::string_view type, int index) const {
+  if (ranks_ == 1) return Text("/job:localhost/replica:0/task:0/device:", type, ":", index);
+  return Text(kTaskPrefix, rank, "/device:", type, ":", index);
+}
+
+absl::StatusOr<std::optional<int>> DeviceSet::RankNamedBy(std::string_view request_text) const {
+  if (ranks_ == 1) return std::nullopt;
+  MILLSTREAM_ASSIGN_OR_RETURN(const DeviceRequest request, ParseRequest(request_text));
+  if (request.local() && request_text.find("localhost") != std::string_view::npos)
+    return std::nullopt;
+  const bool is_worker = request.job == "worker" || request.job == "localhost";
+  if (is_worker && request.replica == 0 && request.task.value_or(0) < ranks_) return request.task;
+  return InvalidArgument("no rank is ", Quoted(request_text), ": the ", ranks_,
+                         " ranks of this job are /job:worker/task:0 to ", ranks_ - 1);
+}
 
 absl::StatusOr<Device*> DeviceSet::Find(std::string_view request_text) {
   if (request_text.empty()) return first_cpu_.get();
   MILLSTREAM_ASSIGN_OR_RETURN(const DeviceRequest request, ParseRequest(request_text));
+  MILLSTREAM_ASSIGN_OR_RETURN(const std::optional<int> named, RankNamedBy(request_text));
+  const bool exists = ranks_ > 1 || request.local();
+  const bool is_gpu = exists && request.type == "gpu";
+  const bool is_cpu = exists && request.type == "cpu" && request.index < cpu_count_;
+  const int index = is_gpu || is_cpu ? request.index : 0;
   const LockGuard guard(lock_);
-  if (request.local && request.type == "gpu") return Gpu(request.index);
-  return Cpu(request.local && request.type == "cpu" ? request.index : 0);
+  if (named.value_or(rank_) == rank_) return is_gpu ? Gpu(index) : Cpu(index);
+  const std::string name = FullName(*named, is_gpu ? "GPU" : "CPU", index);
+  std::shared_ptr<Device>& stand_in = stand_ins_[name];
+  if (!stand_in) stand_in = std::make_shared<CpuDevice>(name, pool_);
+  return stand_in.get();
 }
 
 Device* DeviceSet::Cpu(int index) {
-  if (index == 0 || index >= cpu_count_) return first_cpu_.get();
+  if (index == 0) return first_cpu_.get();
   std::shared_ptr<Device>& device = other_cpus_[index];
-  if (!device) device = std::make_shared<CpuDevice>(FullName("CPU", index), pool_);
+  if (!device) device = std::make_shared<CpuDevice>(FullName(rank_, "CPU", index), pool_);
   return device.get();
 }
 
@@ -101,7 +147,7 @@ absl::StatusOr<Device*> DeviceSet::Gpu(int index) {
   }
   MILLSTREAM_ASSIGN_OR_RETURN(
       const auto device,
-      platform_->open({FullName("GPU", index), index % cards, gpu_options_, pool_}));
+      platform_->open({FullName(rank_, "GPU", index), index % cards, gpu_options_, pool_}));
   gpus_[index] = device;
   return device.get();
 }

@@ -1,5 +1,6 @@
 #include "millstream/executor/planner.h"
 
+#include "millstream/executor/cluster/site.h"
 #include "millstream/executor/loop.h"
 #include "millstream/executor/passes/passes.h"
 
@@ -17,6 +18,10 @@ void SeparateVariables(Program& body) {
     next = body.AddTyped(next.node->name, "_Copy", {next}, {next.type().dtype}, IdentityKernel())
                .output();
   }
+}
+
+std::string CallTitle(std::string_view function) {
+  return "a call of function " + Quoted(function);
 }
 
 std::string TitleOf(const StepSpec& spec) {
@@ -78,8 +83,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanStep(const StepSpec& sp
                                                               Colocation& colocation) {
   MILLSTREAM_ASSIGN_OR_RETURN(Program program,
                               ImportStep(graph_, runtime_->ops(), spec, colocation));
+  step_title_ = TitleOf(spec);
   MILLSTREAM_RETURN_IF_ERROR(Transform("step", "", program, spec.fetch_on_device));
-  return std::make_shared<executor::Plan>(runtime_, std::move(program), TitleOf(spec),
+  return std::make_shared<executor::Plan>(runtime_, std::move(program), step_title_,
                                           /*is_function=*/false);
 }
 
@@ -99,10 +105,19 @@ absl::StatusOr<std::shared_ptr<const Function>> Planner::Plan(const FunctionRef&
   const absl::Status status = Transform("function", function.name, program);
   --function_depth_;
   MILLSTREAM_RETURN_IF_ERROR(status);
-  planned = std::make_shared<executor::Plan>(runtime_, std::move(program),
-                                             "a call of function " + Quoted(function.name),
+  planned = std::make_shared<executor::Plan>(runtime_, std::move(program), CallTitle(function.name),
                                              /*is_function=*/true);
   return planned;
+}
+
+absl::StatusOr<std::shared_ptr<const Plan>> Planner::PlanPart(Program part, std::string title) {
+  MILLSTREAM_RETURN_IF_ERROR(
+      Place(part, runtime_->devices(), std::bind_front(&Planner::MakeKernel, this)));
+  Passes passes(part, nullptr);
+  Compile(passes, part, /*fetch_on_device=*/false);
+  MILLSTREAM_RETURN_IF_ERROR(passes.status());
+  return std::make_shared<executor::Plan>(runtime_, std::move(part), std::move(title),
+                                          /*is_function=*/true);
 }
 
 absl::Status Planner::Transform(std::string_view kind, std::string_view name, Program& program,
@@ -110,6 +125,14 @@ absl::Status Planner::Transform(std::string_view kind, std::string_view name, Pr
   if (watcher_ != nullptr) watcher_->Begin(kind, name, program);
   Passes passes(program, watcher_);
   if (kind != "loop") Flatten(passes, program);  // A body was flattened with what is around it.
+  Arrange(passes, program);
+  if (const cluster::Site* site = runtime_->site(); site != nullptr && kind != "loop") {
+    passes.Rewrite(
+        "Cut at ranks", "Each rank is sent its part, and one node here runs them all.", [&] {
+          return site->Distribute(program, graph_, runtime_->devices(),
+                                  kind == "step" ? step_title_ : CallTitle(name), kind != "step");
+        });
+  }
   Compile(passes, program, fetch_on_device);
   if (watcher_ != nullptr) watcher_->End(program, passes.status());
   return passes.status();
@@ -131,12 +154,10 @@ void Planner::Flatten(Passes& passes, Program& program) {
                  [&] { return ExtractLoops(program); });
 }
 
-// From there to kernels on devices.
-void Planner::Compile(Passes& passes, Program& program, bool fetch_on_device) {
+// From there to the nodes that must run, each on its device.
+void Planner::Arrange(Passes& passes, Program& program) {
   DeviceSet& devices = runtime_->devices();
-  const auto make_kernel = [this](const PlanNode& node, Device& on) {
-    return MakeKernel(node, on);
-  };
+  const auto make_kernel = std::bind_front(&Planner::MakeKernel, this);
   passes.Rewrite("Lower branches",
                  "The Switch nodes on one condition share a branch node, which skips a whole side.",
                  [&] { LowerBranches(program); });
@@ -150,6 +171,12 @@ void Planner::Compile(Passes& passes, Program& program, bool fetch_on_device) {
   passes.Rewrite("Extend sections",
                  "A mutex stays held for the variable reads that trail its critical section.",
                  [&] { ExtendSections(program); });
+}
+
+// From there to kernels.
+void Planner::Compile(Passes& passes, Program& program, bool fetch_on_device) {
+  DeviceSet& devices = runtime_->devices();
+  const auto make_kernel = std::bind_front(&Planner::MakeKernel, this);
   passes.Rewrite("Fuse layers",
                  "A product or convolution also does the bias, norm, rectifier and pool after it.",
                  [&] { FuseLayers(program, make_kernel); });

@@ -34,12 +34,16 @@ class Planner final : public FunctionPlanner {
   absl::StatusOr<std::shared_ptr<const Function>> Plan(const FunctionRef& function,
                                                        Device& device) override;
 
+  // Takes one rank's part of a program through the passes that follow the cut.
+  absl::StatusOr<std::shared_ptr<const executor::Plan>> PlanPart(Program part, std::string title);
+
  private:
   class Passes;
 
   absl::Status Transform(std::string_view kind, std::string_view name, Program& program,
                          bool fetch_on_device = false);
   void Flatten(Passes& passes, Program& program);
+  void Arrange(Passes& passes, Program& program);
   void Compile(Passes& passes, Program& program, bool fetch_on_device);
   absl::Status BindKernels(Program& program);
   absl::Status CompileLoop(PlanNode& loop);
@@ -48,6 +52,7 @@ class Planner final : public FunctionPlanner {
   const std::shared_ptr<SessionRuntime> runtime_;
   const Graph& graph_;
   PlanWatcher* const watcher_;
+  std::string step_title_;
   int function_depth_ = 0;
   std::map<std::pair<std::string, Device*>, std::shared_ptr<const Function>> functions_;
 };

@@ -1,13 +1,17 @@
 #include "millstream/executor/program.h"
 
 #include "millstream/core/memory_guard.h"
+#include "millstream/executor/device_set.h"
 #include "millstream/ops/graph_ops.h"
 
 namespace millstream::executor {
 
 std::string ShortName(const Device* device) {
   constexpr std::string_view kMark = "device:";
-  return device == nullptr ? "" : device->name().substr(device->name().rfind(kMark) + kMark.size());
+  if (device == nullptr) return "";
+  const std::string local = device->name().substr(device->name().rfind(kMark) + kMark.size());
+  const std::optional<int> rank = RankInName(*device);
+  return rank ? Text("rank ", *rank, " ", local) : local;
 }
 
 std::string PlanNode::Title() const {

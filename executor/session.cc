@@ -1,5 +1,6 @@
 #include "millstream/executor/session.h"
 
+#include "millstream/executor/cluster/site.h"
 #include "millstream/executor/interleaver.h"
 #include "millstream/executor/plan.h"
 #include "millstream/executor/plan_cache.h"
@@ -53,8 +54,8 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Graph graph,
   if (options.threads.value_or(0) < 0) {
     return InvalidArgument("threads must be at least 0, not ", *options.threads);
   }
-  return std::unique_ptr<Session>(
-      new Session(std::make_shared<executor::SessionRuntime>(options), std::move(graph)));
+  MILLSTREAM_ASSIGN_OR_RETURN(auto runtime, cluster::Site::NewRuntime(options));
+  return std::unique_ptr<Session>(new Session(std::move(runtime), std::move(graph)));
 } catch (...) {
   return CurrentExceptionAsStatus();
 }
@@ -107,7 +108,11 @@ absl::StatusOr<Device*> Session::FindDevice(std::string_view request) {
 }
 
 int Session::CountStalledSteps() const { return runtime_->CountStalledSteps(); }
-WaitReport Session::Waits(size_t most_entries) const { return runtime_->Waits(most_entries); }
+WaitReport Session::Waits(size_t most_entries) const {
+  WaitReport report = runtime_->Waits(most_entries);
+  if (const cluster::Site* site = runtime_->site()) site->AddWaitsElsewhere(report, most_entries);
+  return report;
+}
 
 void Session::StartTrace(size_t most_bytes) {
   const auto earlier = runtime_->SetRecorder(std::make_shared<executor::Recorder>(most_bytes));

@@ -4,8 +4,10 @@
 
 #include "millstream/core/formats/checkpoint.h"
 #include "millstream/core/formats/model.h"
+#include "millstream/executor/cluster/site.h"
 #include "millstream/executor/plan_cache.h"
 #include "millstream/executor/session.h"
+#include "millstream/executor/session_runtime.h"
 #include "millstream/resources/resource_manager.h"
 #include "millstream/resources/variable.h"
 
@@ -29,16 +31,25 @@ std::string KeyOf(const Node& declaration) {
                name.empty() ? declaration.name : name);
 }
 
+using Copies = std::vector<cluster::VariableCopy>;
+
+absl::StatusOr<Copies> CopyFromOtherRanks(const cluster::Site* site,
+                                          cluster::Site::Contents contents) {
+  return site != nullptr ? site->CopyVariables(contents) : Copies();
+}
+
 // By their keys in a checkpoint.
-absl::StatusOr<Variables> ListVariables(ResourceManager& resources,
+absl::StatusOr<Variables> ListVariables(ResourceManager& resources, const Copies& elsewhere,
                                         const std::vector<Node>& declarations) {
   std::set<std::string> private_names;  // A node with no shared_name has the variable "_<node>".
   for (const Node& node : declarations) {
     if (SharedNameOf(node).empty()) private_names.insert('_' + node.name);
   }
   Variables variables;
-  for (const std::shared_ptr<Resource>& resource : resources.List()) {
-    const ResourceName& name = resource->name();
+  std::vector<std::pair<ResourceName, std::shared_ptr<Resource>>> named;
+  for (const auto& resource : resources.List()) named.emplace_back(resource->name(), resource);
+  for (const auto& variable : elsewhere) named.emplace_back(variable.name, variable.copy);
+  for (const auto& [name, resource] : named) {
     if (resource->kind() != Variable::kKind) continue;
     if (name.container == ResourceManager::kAnonymousContainer) continue;
     const std::string key =
@@ -75,8 +86,11 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Load(Model model, const Sessio
 }
 
 absl::Status Session::Save(const std::string& prefix) try {
-  MILLSTREAM_ASSIGN_OR_RETURN(const Variables variables,
-                              ListVariables(resources(), plans_->FindNodes(DeclaresVariable)));
+  MILLSTREAM_ASSIGN_OR_RETURN(const Copies elsewhere,
+                              CopyFromOtherRanks(runtime_->site(), cluster::Site::kValues));
+  MILLSTREAM_ASSIGN_OR_RETURN(
+      const Variables variables,
+      ListVariables(resources(), elsewhere, plans_->FindNodes(DeclaresVariable)));
   std::map<std::string, Tensor> values;
   for (const auto& [key, variable] : variables) {
     if (!variable->initialized()) continue;
@@ -99,7 +113,10 @@ absl::Status Session::Restore(const std::string& prefix) try {
   std::vector<std::string> names(declarations.size());
   std::ranges::transform(declarations, names.begin(), &Node::name);
   MILLSTREAM_RETURN_IF_ERROR(Run({}, {}, names).status());
-  MILLSTREAM_ASSIGN_OR_RETURN(const Variables variables, ListVariables(resources(), declarations));
+  MILLSTREAM_ASSIGN_OR_RETURN(Copies elsewhere,
+                              CopyFromOtherRanks(runtime_->site(), cluster::Site::kTypesOnly));
+  MILLSTREAM_ASSIGN_OR_RETURN(const Variables variables,
+                              ListVariables(resources(), elsewhere, declarations));
 
   std::map<std::string, Tensor> values;
   for (const auto& [key, variable] : variables) {
@@ -107,7 +124,7 @@ absl::Status Session::Restore(const std::string& prefix) try {
     if (!present.ok() && !checkpoint.Has(key)) continue;
     MILLSTREAM_ASSIGN_OR_RETURN(values[key], checkpoint.Read(key, *host));
     if (present.ok() && present->dtype() != values[key].dtype()) {
-      return InvalidArgument("variable ", Quoted(key), " is ", *present,
+      return InvalidArgument("variable ", Quoted(key), " is ", present->dtype(),
                              ", but the checkpoint has ", values[key]);
     }
   }
@@ -119,7 +136,8 @@ absl::Status Session::Restore(const std::string& prefix) try {
   for (auto& [key, value] : values) {
     MILLSTREAM_RETURN_IF_ERROR(variables.at(key)->Assign(std::move(value)));
   }
-  return absl::OkStatus();
+  std::erase_if(elsewhere, [](const auto& variable) { return !variable.copy->initialized(); });
+  return elsewhere.empty() ? absl::OkStatus() : runtime_->site()->WriteBack(elsewhere);
 } catch (...) {
   return CurrentExceptionAsStatus();
 }

@@ -1,6 +1,7 @@
 #include "millstream/executor/session_runtime.h"
 
 #include "millstream/devices/cpu/thread_pool.h"
+#include "millstream/executor/cluster/site.h"
 #include "millstream/executor/interleaver.h"
 #include "millstream/executor/trace/recorder.h"
 #include "millstream/ops/standard_ops.h"
@@ -19,11 +20,13 @@ std::shared_ptr<TaskRunner> MakePool(const SessionOptions& options) {
 
 }  // namespace
 
-SessionRuntime::SessionRuntime(const SessionOptions& options)
-    : custom_ops_(options.ops),
+SessionRuntime::SessionRuntime(const SessionOptions& options,
+                               std::shared_ptr<const cluster::Site> site)
+    : site_(std::move(site)),
+      custom_ops_(options.ops),
       pool_(MakePool(options)),
       interleaver_(dynamic_cast<Interleaver*>(pool_.get())),
-      devices_(options, pool_),
+      devices_(options, pool_, site_ ? site_->rank() : 0, site_ ? site_->size() : 1),
       callers_timer_([this] {
         for (const auto& job : Jobs()) job->Wake();
       }),
@@ -37,13 +40,17 @@ HeartbeatWorker::Options SessionRuntime::HeartbeatOptions(const SessionOptions& 
                 StopSteps(Cancelled("the worker is shutting down, with exit code ", exit_code));
                 if (on_shutdown) on_shutdown(exit_code);
               },
-          .device_health =
-              [this] {
-                absl::Status health;
-                for (const Device* device : devices_.accelerators())
-                  health.Update(device->health());
-                return health;
-              }};
+          .device_health = [this] { return DeviceHealth(); }};
+}
+
+absl::Status SessionRuntime::DeviceHealth() const {
+  absl::Status health;
+  for (const Device* device : devices_.accelerators()) health.Update(device->health());
+  return health;
+}
+
+HeartbeatWorker& SessionRuntime::heartbeat() {
+  return site_ && site_->heartbeat() != nullptr ? *site_->heartbeat() : heartbeat_;
 }
 
 const OpRegistry& SessionRuntime::ops() const {
@@ -80,10 +87,11 @@ void SessionRuntime::StopSteps(const absl::Status& reason) {
 }
 
 void SessionRuntime::Close() {
-  closed_.store(true, std::memory_order_release);
+  const bool was_closed = closed_.exchange(true);
   heartbeat_.Stop();
   StopSteps(Cancelled("the session was closed"));
   resources_.Close();
+  if (site_ && !was_closed) site_->Close();
   while (interleaver_ != nullptr && interleaver_->Advance()) {
   }
 }
@@ -107,6 +115,7 @@ int SessionRuntime::CountStalledSteps() const {
   };
   // The jobs are looked at one by one, so look twice to be sure that none moved in between.
   const std::vector<Sighting> stalled = stalled_jobs();
+  if (site_ && site_->CanWakeSteps()) return 0;
   if (!PoolIsIdle() || heartbeat_.armed() || stalled != stalled_jobs()) return 0;
   return static_cast<int>(std::ranges::count_if(
       stalled, [](const Sighting& seen) { return !seen.first->is_function; }));

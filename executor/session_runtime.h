@@ -10,6 +10,10 @@
 #include "millstream/resources/heartbeat_worker.h"
 #include "millstream/resources/resource_manager.h"
 
+namespace millstream::cluster {
+class Site;
+}
+
 namespace millstream::executor {
 
 class Recorder;
@@ -18,15 +22,17 @@ class Recorder;
 // Thread-safe.
 class SessionRuntime final : public Runtime {
  public:
-  explicit SessionRuntime(const SessionOptions& options);
+  // `site` is null unless the session spans several ranks.
+  SessionRuntime(const SessionOptions& options, std::shared_ptr<const cluster::Site> site);
 
   ResourceManager& resources() override { return resources_; }
-  HeartbeatWorker& heartbeat() override { return heartbeat_; }
+  HeartbeatWorker& heartbeat() override;
   absl::StatusOr<Device*> FindDevice(std::string_view request) override {
     return devices_.Find(request);
   }
 
   const OpRegistry& ops() const;
+  const cluster::Site* site() const { return site_.get(); }
   DeviceSet& devices() { return devices_; }
   TaskRunner& pool() { return *pool_; }
 
@@ -44,6 +50,10 @@ class SessionRuntime final : public Runtime {
   // Registers a job for its whole life, so that starting a step takes no session-wide lock.
   std::shared_ptr<JobControl> NewJobControl(std::string title, bool is_function)
       ABSL_LOCKS_EXCLUDED(lock_);
+
+  std::vector<std::shared_ptr<JobControl>> Jobs() const ABSL_LOCKS_EXCLUDED(lock_);
+  bool PoolIsIdle() const;
+  absl::Status DeviceHealth() const;
 
   void Close();
   bool closed() const { return closed_.load(std::memory_order_acquire); }
@@ -63,11 +73,10 @@ class SessionRuntime final : public Runtime {
 
  private:
   bool has_threads() const { return interleaver_ == nullptr && pool_->threads() > 0; }
-  bool PoolIsIdle() const;
   HeartbeatWorker::Options HeartbeatOptions(const SessionOptions& options);
-  std::vector<std::shared_ptr<JobControl>> Jobs() const ABSL_LOCKS_EXCLUDED(lock_);
   void StopSteps(const absl::Status& reason);
 
+  const std::shared_ptr<const cluster::Site> site_;
   const std::shared_ptr<const OpRegistry> custom_ops_;
   const std::shared_ptr<TaskRunner> pool_;
   Interleaver* const interleaver_;

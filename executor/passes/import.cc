@@ -145,7 +145,7 @@ class BodyImporter final : public Importer {
     if (const auto frame = node.attrs.Find("frame_name")) {  // Each call has loops of its own.
       node.attrs.Set("frame_name", Text(entry_.name, "/", *frame));
     }
-    node.device_request = source.device.empty() ? entry_.device_request : source.device;
+    node.device_request = InheritTask(source.device, entry_.device_request);
     if (source.inputs.empty()) node.after.push_back(entry_.control());
   }
 

@@ -48,6 +48,7 @@ class BranchLowerer {
     if (branch == nullptr) {
       branch = &program_.AddTyped(node.name, kBranchOp, {choice}, std::vector(ways, DType::kBool),
                                   ops::BranchKernel(node.op));
+      branch->attrs.Set("chooser", node.op);  // Another rank makes the kernel again from this.
     }
     return *branch;
   }

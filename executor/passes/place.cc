@@ -1,3 +1,5 @@
+#include <map>
+
 #include "millstream/executor/passes/origins.h"
 #include "millstream/executor/passes/passes.h"
 
@@ -46,9 +48,55 @@ absl::Status KeepOrFallBack(PlanNode& node, Device& cpu, KernelMaker make_kernel
   return absl::OkStatus();
 }
 
+// For each rank that a loop needs, a node that needs it.
+struct LoopRanks {
+  absl::Status AddNodesOf(const Program& body, const DeviceSet& devices) {
+    const auto is_handle = [](const Edge& input) { return input.type().dtype == DType::kResource; };
+    for (const auto& node : body.nodes) {
+      if (node->body) MILLSTREAM_RETURN_IF_ERROR(AddNodesOf(*node->body, devices));
+      const bool only_routes = node->def == nullptr || !node->def->factory ||
+                               node->passes_inputs_on() || node->Is("Merge") ||
+                               node->Is("Switch") || node->op.starts_with('_');
+      if (only_routes || (knows_resources && std::ranges::any_of(node->inputs, is_handle)))
+        continue;
+      MILLSTREAM_ASSIGN_OR_RETURN(const auto rank, devices.RankNamedBy(node->device_request));
+      if (rank) nodes.try_emplace(*rank, node.get());
+    }
+    return absl::OkStatus();
+  }
+
+  bool knows_resources = false;  // If so, the ops that use them go there whatever they ask for.
+  std::map<int, const PlanNode*> nodes;
+};
+
+// A loop runs on one rank: that of its resources, and of the nodes in it that ask for one.
+absl::Status PlaceLoop(PlanNode& loop, const Origins& origins, DeviceSet& devices) {
+  LoopRanks ranks;
+  for (const Edge& input : loop.inputs) {
+    const PlanNode& source = *origins.Of(input).node;
+    const bool is_handle = input.type().dtype == DType::kResource || source.Is("Barrier");
+    if (!is_handle || source.device == nullptr || !RankInName(*source.device)) continue;
+    ranks.knows_resources = true;
+    ranks.nodes.try_emplace(devices.RankOf(source.device), &source);
+  }
+  MILLSTREAM_RETURN_IF_ERROR(ranks.AddNodesOf(*loop.body, devices));
+  if (ranks.nodes.size() > 1) {
+    const auto& [rank, node] = *ranks.nodes.begin();
+    const auto& [other_rank, other_node] = *ranks.nodes.rbegin();
+    return Unimplemented("a loop cannot span ranks, but this one uses ", Quoted(node->name),
+                         " on rank ", rank, " and ", Quoted(other_node->name), " on rank ",
+                         other_rank,
+                         ". Put all of it on one rank, or run each iteration as a step");
+  }
+  loop.device_request = ranks.nodes.empty() ? "" : Text("/task:", ranks.nodes.begin()->first);
+  MILLSTREAM_ASSIGN_OR_RETURN(loop.device, devices.Find(loop.device_request));
+  return absl::OkStatus();
+}
+
 absl::Status PlaceNode(PlanNode& node, const Origins& origins, DeviceSet& devices,
                        KernelMaker make_kernel) {
-  if (node.Is(kLoopOp) || node.Is(kBranchOp) || node.Is(kResultOp)) {
+  if (node.Is(kLoopOp)) return PlaceLoop(node, origins, devices);
+  if (node.Is(kBranchOp) || node.Is(kResultOp)) {
     node.device = &devices.first_cpu();
     return absl::OkStatus();
   }
