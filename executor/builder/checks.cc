@@ -9,7 +9,7 @@ namespace {
 
 // A value of the kind that the attribute takes. An empty list stands for any list.
 std::optional<AttrValue> ExampleOf(const OpSchema& schema, const std::string& name) {
-  const AttrValue types = AttrValue::List{DType::kFloat};
+  AttrValue types = AttrValue::List{DType::kFloat};
   for (const auto* arguments : {&schema.inputs, &schema.outputs}) {
     for (const OpSchema::Argument& argument : *arguments) {
       if (argument.count_attr == name) return 0;

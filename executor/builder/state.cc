@@ -138,7 +138,7 @@ std::string State::FullName(std::string_view name) const {
 }
 
 absl::StatusOr<std::string> State::ChooseName(const Request& request) {
-  const std::string wanted = FullName(request.name.empty() ? request.op : request.name);
+  std::string wanted = FullName(request.name.empty() ? request.op : request.name);
   if (!IsNodeName(wanted)) {
     return InvalidArgument("the name ", Quoted(wanted),
                            " must match [A-Za-z0-9.][A-Za-z0-9_./>-]*");

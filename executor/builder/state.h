@@ -89,7 +89,7 @@ class State : public std::enable_shared_from_this<State> {
   // state.cc
   Value Add(const Request& request);
   Value ValueAt(Port port);
-  Value Fail(const absl::Status& error, Location at);
+  Value Fail(const absl::Status& failure, Location at);
   Scope Open(Setting setting);
   void Close(int64_t scope);
   absl::StatusOr<std::vector<const Record*>> NodesOf(const Values& values) const;

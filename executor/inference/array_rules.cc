@@ -189,6 +189,20 @@ absl::Status Grow(const Site& site, int64_t (*grow)(int64_t, int64_t)) {
   return site.Gives(dims);
 }
 
+absl::Status MoveBlocks(const Site& site, bool to_depth) {
+  const int64_t side = site.Number("block_size");
+  const int64_t area = Times(side, side);
+  if (site.dims(0) == nullptr || site.dims(0)->size() != 4 || area < 1) return OfSameRank(site);
+  Dims dims = *site.dims(0);
+  const size_t depth = site.Word("data_format") == "NCHW" ? 1 : 3;
+  for (size_t axis = 1; axis < 4; ++axis) {
+    if (dims[axis] == kUnknown) continue;
+    const int64_t factor = axis == depth ? area : side;
+    dims[axis] = (axis == depth) == to_depth ? Times(dims[axis], factor) : dims[axis] / factor;
+  }
+  return site.Gives(dims);
+}
+
 absl::Status Slice(const Site& site) {
   const std::optional<Dims> begin = site.Integers(1);
   std::optional<Dims> size = site.Integers(2);
@@ -335,7 +349,9 @@ void AddArrayRules(Rules& rules) {
             [](const Site& site) { return site.Gives(site.AsShape(0)); });
   rules.Add("BroadcastTo SparseToDense",
             [](const Site& site) { return site.Gives(site.AsShape(1)); });
-  rules.Add("SpaceToBatchND BatchToSpaceND SpaceToDepth DepthToSpace", OfSameRank);
+  rules.Add("SpaceToBatchND BatchToSpaceND", OfSameRank);
+  rules.Add("SpaceToDepth", [](const Site& site) { return MoveBlocks(site, /*to_depth=*/true); });
+  rules.Add("DepthToSpace", [](const Site& site) { return MoveBlocks(site, /*to_depth=*/false); });
   rules.Add("Where", [](const Site& site) {
     return site.Gives(
         Dims{kUnknown, site.dims(0) != nullptr ? std::ssize(*site.dims(0)) : kUnknown});

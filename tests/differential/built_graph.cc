@@ -27,10 +27,10 @@ class Script {
       const std::vector<std::string> names = step;
       MILLSTREAM_ASSIGN_OR_RETURN(const auto results,
                                   fetches ? session->Run({}, names) : session->Run({}, {}, names));
-      std::vector<std::string> quoted;
-      std::vector<std::string> literals;
-      for (const std::string& name : names) quoted.push_back(Quoted(name));
-      for (const Tensor& result : results) literals.push_back(FormatLiteral(result));
+      std::vector<std::string> quoted(names.size());
+      std::vector<std::string> literals(results.size());
+      std::ranges::transform(names, quoted.begin(), Quoted);
+      for (size_t i = 0; i < results.size(); ++i) literals[i] = FormatLiteral(results[i]);
       std::cout << Text("[", quoted, ", ", literals, "]\n");
     }
     return absl::OkStatus();
@@ -61,7 +61,7 @@ class Script {
     const auto locked_double = [&] {
       return mutex.CriticalSection([&] {
         count.Assign(count * 2);
-        return count;
+        return count.Read();
       });
     };
     Step(locked_double());

@@ -76,6 +76,9 @@ TEST_F(BuilderTest, KnowsShapes) {
   EXPECT_EQ(Text(y.facts()), "float32[?,2]");
   EXPECT_EQ(Text(Concat({x, y}, 1).shape()), "[?,5]");
   EXPECT_EQ(Text(Mean(Transpose(y), {1}).shape()), "[2]");
+  const Value image = g.Op("DepthToSpace", Reshape(x, {-1, 1, 3, 4}), {{"block_size", 2}});
+  EXPECT_EQ(Text(image.shape()), "[?,2,6,1]");
+  EXPECT_EQ(Text(g.Op("SpaceToDepth", image, {{"block_size", 2}}).shape()), "[?,1,3,4]");
   EXPECT_TENSOR(Fetch(Sum(y), {{x, Tensor::Of<float>({1, 3}, {1, 2, 3})}}), Tensor::Scalar(5.0F));
 
   const Value any = g.Placeholder("any", kComplex64);
@@ -187,10 +190,10 @@ TEST_F(BuilderTest, RefusesBodiesThatDoNotFit) {
 
 TEST_F(BuilderTest, ACriticalSectionLosesNoUpdate) {
   const VariableRef count(g, "count", 0);
-  const Value alias = count;  // It must still read anew.
+  const Values aliases = {count};  // A copy must still read anew.
   const Values after = MutexRef(g, "mutex").CriticalSection([&] {
-    count.Assign(alias + 1);
-    return count;
+    count.Assign(aliases[0] + 1);
+    return aliases[0];
   });
   const PreparedStep step = Unwrap(session().Prepare({.fetches = after}));
   std::atomic<int> sum = 0;
