@@ -41,11 +41,27 @@ set_tests_properties(example_custom_op PROPERTIES PASS_REGULAR_EXPRESSION "^\\[2
 target_link_libraries(executor_limits_test PRIVATE ZLIB::ZLIB)
 target_link_libraries(executor_c_api_test PRIVATE millstream_tf)
 target_link_libraries(executor_scale_test PRIVATE millstream_tf)
-foreach(name executor_cli_test executor_limits_test executor_ordinary_files_test)
+foreach(name executor_cli_test executor_limits_test executor_ordinary_files_test executor_mpi_test)
   add_dependencies(${name} millstream_cli)
   target_compile_definitions(${name} PRIVATE PROGRAM="$<TARGET_FILE:millstream_cli>"
     EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
 endforeach()
+
+# Its tests pass Open MPI's options to mpirun, and skip where there is no such program.
+set(mpirun "")
+if(TARGET millstream_mpi)
+  find_package(MPI 3 REQUIRED COMPONENTS C)
+  add_executable(mpi_host executor/mpi_host.cc)
+  target_compile_definitions(mpi_host PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(mpi_host PRIVATE millstream MPI::MPI_C)
+  add_dependencies(executor_mpi_test mpi_host example_cluster millstream_mpi)
+  execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE version ERROR_QUIET)
+  if(version MATCHES "Open MPI|OpenRTE" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    set(mpirun ${MPIEXEC_EXECUTABLE})
+  endif()
+endif()
+target_compile_definitions(executor_mpi_test PRIVATE MPIRUN="${mpirun}"
+  EXAMPLE="$<TARGET_FILE:example_cluster>" HOST_PROGRAM="${CMAKE_CURRENT_BINARY_DIR}/mpi_host")
 
 # The differential tests compare both programs with TensorFlow.
 add_executable(built_graph differential/built_graph.cc)

@@ -48,21 +48,21 @@ void ProgressLine::Erase() {
 }
 
 Clients::Clients(Session& session, const std::atomic<std::optional<int>>& shutdown_code,
-                 std::optional<std::chrono::duration<double>> timeout)
-    : session_(session), shutdown_code_(shutdown_code), timeout_(timeout) {
+                 std::optional<std::chrono::duration<double>> timeout, const Cluster* graceful)
+    : session_(session), shutdown_code_(shutdown_code), timeout_(timeout), graceful_(graceful) {
   Catch(SIGINT, SA_RESETHAND);  // A second Ctrl-C ends the process at once.
-  Catch(SIGTERM, 0);
+  if (graceful == nullptr) Catch(SIGTERM, 0);
 }
 
-absl::StatusOr<std::vector<Tensor>> Clients::Run(const Job& job, int64_t steps) {
+absl::StatusOr<std::vector<Tensor>> Clients::Run(const Job& job, int64_t& done, int64_t steps) {
   std::vector<Tensor> results(job.step.fetch_types().size());
   const absl::Cleanup erase = [this] { progress_.Erase(); };
-  int64_t done = 0;
   RunOptions options{.poll = [&] {
     progress_.Update(job.label, done, steps);
     return CheckWhileBlocked();
   }};
   for (; done < steps; ++done) {
+    if (job.label.empty() && graceful_ != nullptr && graceful_->stop_requested()) break;
     progress_.Update(job.label, done, steps);
     for (Tensor& result : results) result = Tensor();  // One may be a lock that this step needs.
     if (timeout_) options.deadline = DeadlineAfter(*timeout_);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "millstream/core/lock.h"
-#include "millstream/executor/session.h"
+#include "millstream/executor/cluster.h"
 
 namespace millstream::cli {
 
@@ -37,13 +37,15 @@ class ProgressLine {
 // only that client's thread may call these methods.
 class Clients {
  public:
-  // Installs the signal handlers. `shutdown_code` is set by the session's on_shutdown.
+  // Installs the signal handlers. `shutdown_code` is set by the session's on_shutdown. With a
+  // `graceful` cluster, SIGTERM is that one's to catch.
   Clients(Session& session, const std::atomic<std::optional<int>>& shutdown_code,
-          std::optional<std::chrono::duration<double>> timeout);
+          std::optional<std::chrono::duration<double>> timeout, const Cluster* graceful);
   ~Clients() { Finish().IgnoreError(); }
 
-  // Runs `steps` steps on this thread, and returns the results of the last.
-  absl::StatusOr<std::vector<Tensor>> Run(const Job& job, int64_t steps);
+  // Runs steps on this thread until `done` reaches `steps`, and returns the results of the last.
+  // The main job, which has no label, also ends between steps once the cluster is asked to stop.
+  absl::StatusOr<std::vector<Tensor>> Run(const Job& job, int64_t& done, int64_t steps);
 
   // Repeats the job on a thread of its own, until end of stream or Finish().
   void StartBackground(Job job);
@@ -69,6 +71,7 @@ class Clients {
   Session& session_;
   const std::atomic<std::optional<int>>& shutdown_code_;
   const std::optional<std::chrono::duration<double>> timeout_;
+  const Cluster* const graceful_;
   ProgressLine progress_;
   int fatal_signal_ = 0;
   int64_t steps_when_stalled_ = -1;

@@ -31,6 +31,10 @@ struct RunArguments {
   std::string trace;
   std::string restore;  // Prefixes of checkpoints.
   std::string save;
+  std::string checkpoint;
+  int stop_code = 75;  // EX_TEMPFAIL: try again later.
+  std::optional<std::chrono::duration<double>> heartbeat_timeout;
+  std::optional<std::chrono::duration<double>> watchdog;
 };
 
 // Each returns the exit code.

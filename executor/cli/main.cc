@@ -15,15 +15,16 @@ Examples:
   millstream run model.pb --feed x=[1,2] --fetch y
   millstream run exported/ --feed image=cat.npy --out results/
   millstream run pipeline.pbtxt --init start --background produce --steps 100 --fetch total
+  mpirun -n 3 millstream run train.pb --target train --steps 1000 --checkpoint run/progress
 
 Exit status: 0, 1 for a failed run, 2 for a wrong call, or the code that a heartbeat requests.)";
 
-std::chrono::duration<double> ParseTimeout(const std::string& text) {
+std::chrono::duration<double> ParseTime(const char* option, const std::string& text) {
   absl::Duration timeout;
   const bool parsed =
       absl::ParseDuration(text, &timeout) || absl::ParseDuration(text + "s", &timeout);
   if (!parsed || timeout <= absl::ZeroDuration()) {
-    throw CLI::ValidationError("--timeout", text + " is not a time such as 500ms, 2s or 1m30s");
+    throw CLI::ValidationError(option, text + " is not a time such as 500ms, 2s or 1m30s");
   }
   return std::chrono::duration<double>(absl::ToDoubleSeconds(timeout));
 }
@@ -54,6 +55,14 @@ void AddCount(CLI::App& command, const char* name, std::optional<int>& count, in
              name, [&count](int value) { count = value; }, help)
       ->type_name("N")
       ->check(CLI::Range(least, kMost).description(""));
+}
+
+void AddTime(CLI::App& command, const char* name,
+             std::optional<std::chrono::duration<double>>& time, const char* help) {
+  command
+      .add_option_function<std::string>(
+          name, [name, &time](const std::string& text) { time = ParseTime(name, text); }, help)
+      ->type_name("TIME");
 }
 
 // The options that say what a step does. Returns --feed.
@@ -89,10 +98,7 @@ void AddRunOptions(CLI::App& run, RunArguments& arguments) {
   run.add_option("--steps", arguments.steps, "How many steps to run (default: 1)")
       ->type_name("N")
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
-  run.add_option_function<std::string>(
-         "--timeout", [&](const std::string& text) { arguments.timeout = ParseTimeout(text); },
-         "The most that a step may take, such as 2s")
-      ->type_name("TIME");
+  AddTime(run, "--timeout", arguments.timeout, "The most that a step may take, such as 2s");
   AddCount(run, "--threads", arguments.threads, 0, "The most pool threads (default: cores - 1)");
   run.add_option_function<uint64_t>(
          "--schedule-seed", [&](uint64_t seed) { arguments.schedule_seed = seed; },
@@ -107,6 +113,17 @@ void AddRunOptions(CLI::App& run, RunArguments& arguments) {
       ->type_name("PREFIX");
   run.add_option("--save", arguments.save, "Write a checkpoint after the last step")
       ->type_name("PREFIX");
+  run.add_option("--checkpoint", arguments.checkpoint,
+                 "Resume from it, and write it at the end or on SIGTERM")
+      ->type_name("PREFIX");
+  run.add_option("--stop-code", arguments.stop_code,
+                 "The exit status after such a stop (default: 75)")
+      ->type_name("N")
+      ->check(CLI::Range(0, 255).description(""));
+  AddTime(run, "--heartbeat-timeout", arguments.heartbeat_timeout,
+          "Under mpirun: when a silent worker is lame (default: 10s)");
+  AddTime(run, "--watchdog", arguments.watchdog,
+          "Under mpirun: when workers give up on rank 0 (default: 60s)");
   run.add_option("--trace", arguments.trace,
                  "Record the run: .html to replay it, .json for Perfetto")
       ->type_name("FILE");

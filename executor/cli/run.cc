@@ -7,6 +7,7 @@
 #include "millstream/core/formats/npy.h"
 #include "millstream/executor/cli/clients.h"
 #include "millstream/executor/cli/request.h"
+#include "millstream/executor/cli/restarts.h"
 #include "millstream/executor/graph_summary.h"
 #include "millstream/executor/trace/analysis.h"
 #include "millstream/executor/trace/output.h"
@@ -78,21 +79,33 @@ absl::StatusOr<Jobs> PrepareJobs(Session& session, const Request& request,
   return jobs;
 }
 
-absl::StatusOr<std::vector<Tensor>> RunJobs(Session& session, Clients& clients, const Jobs& jobs,
-                                            const RunArguments& arguments) {
-  for (const Job& job : jobs.init) MILLSTREAM_RETURN_IF_ERROR(clients.Run(job, 1).status());
+struct Progress {
+  int64_t resumed_at = 0;
+  int64_t done = 0;
+  std::vector<Tensor> results = {};  // Of the last step.
+};
+
+absl::StatusOr<Progress> RunJobs(Session& session, Clients& clients, const Jobs& jobs,
+                                 const RunArguments& arguments) {
+  for (const Job& job : jobs.init) {
+    int64_t done = 0;
+    MILLSTREAM_RETURN_IF_ERROR(clients.Run(job, done, 1).status());
+  }
   if (!arguments.restore.empty()) MILLSTREAM_RETURN_IF_ERROR(session.Restore(arguments.restore));
+  MILLSTREAM_ASSIGN_OR_RETURN(const int64_t resumed_at, Resume(session, arguments.checkpoint));
+  int64_t done = resumed_at;
   for (const Job& job : jobs.background) {
     arguments.schedule_seed ? clients.StartInterleaved(job) : clients.StartBackground(job);
   }
-  absl::StatusOr<std::vector<Tensor>> results = clients.Run(jobs.main, arguments.steps);
+  absl::StatusOr<std::vector<Tensor>> results = clients.Run(jobs.main, done, arguments.steps);
   const absl::Status background = clients.Finish();
   // A cancelled main step is the effect of a background failure, so the cause goes first.
   MILLSTREAM_RETURN_IF_ERROR(absl::IsCancelled(results.status())
                                  ? Both(background, results.status())
                                  : Both(results.status(), background));
+  MILLSTREAM_RETURN_IF_ERROR(SaveProgress(session, arguments.checkpoint, done));
   if (!arguments.save.empty()) MILLSTREAM_RETURN_IF_ERROR(session.Save(arguments.save));
-  return results;
+  return Progress{resumed_at, done, *std::move(results)};
 }
 
 absl::Status MakeFolder(const std::string& path) {
@@ -118,6 +131,21 @@ absl::Status Deliver(const std::vector<Tensor>& results, const std::vector<std::
   return absl::OkStatus();
 }
 
+// Delivers the results, or says why there are none. Returns the exit code.
+int Conclude(const Progress& progress, const Request& request, const RunArguments& arguments) {
+  if (progress.done < arguments.steps) {
+    std::cerr << Text("millstream: stopped after step ", progress.done, " of ", arguments.steps,
+                      arguments.checkpoint.empty() ? ". With --checkpoint, it could resume\n"
+                                                   : ". Run the same command to resume\n");
+    return arguments.stop_code;
+  }
+  if (progress.done > progress.resumed_at)
+    return Report(Deliver(progress.results, request.fetch_labels, arguments.out));
+  std::cerr << Text("millstream: nothing is left to run: ", arguments.checkpoint,
+                    " is from after step ", progress.done, "\n");
+  return kSuccess;
+}
+
 // An empty trace is saved first, so that a wrong path is not found out after a long run.
 absl::Status StartTrace(Session& session, const std::string& path) {
   if (path.empty()) return absl::OkStatus();
@@ -140,7 +168,7 @@ absl::Status WithAdvice(const absl::Status& status, const Request& request) {
 }
 
 // The exit code, unless the run could not start.
-absl::StatusOr<int> TryRun(const RunArguments& arguments) {
+absl::StatusOr<int> TryRun(const RunArguments& arguments, Cluster& cluster) {
   MILLSTREAM_ASSIGN_OR_RETURN(Model model, LoadModel(arguments.model, arguments.tags));
   MILLSTREAM_ASSIGN_OR_RETURN(const Request request, Request::From(arguments, model));
   if (request.fetches.empty() && arguments.targets.empty() && arguments.init.empty()) {
@@ -149,22 +177,25 @@ absl::StatusOr<int> TryRun(const RunArguments& arguments) {
     return kWrongCall;
   }
   MILLSTREAM_RETURN_IF_ERROR(MakeFolder(arguments.out));
+  MILLSTREAM_RETURN_IF_ERROR(MakeFolder(std::filesystem::path(arguments.checkpoint).parent_path()));
 
   std::atomic<std::optional<int>> shutdown_code;
   const SessionOptions options{
       .cpu_devices = arguments.cpu_devices.value_or(CountCpuDevices(model.graph)),
       .threads = arguments.threads,
       .schedule_seed = arguments.schedule_seed,
-      .on_shutdown = [&](int exit_code) { shutdown_code = exit_code; }};
+      .on_shutdown = [&](int exit_code) { shutdown_code = exit_code; },
+      .cluster = &cluster};
   MILLSTREAM_ASSIGN_OR_RETURN(const auto session, Session::Load(std::move(model), options));
   const absl::StatusOr<Jobs> jobs = PrepareJobs(*session, request, arguments);
   if (!jobs.ok()) return WithAdvice(jobs.status(), request);
   MILLSTREAM_RETURN_IF_ERROR(StartTrace(*session, arguments.trace));
 
-  Clients clients(*session, shutdown_code, arguments.timeout);
-  const absl::StatusOr<std::vector<Tensor>> results = RunJobs(*session, clients, *jobs, arguments);
-  int code = Report(results.ok() ? Deliver(*results, request.fetch_labels, arguments.out)
-                                 : WithAdvice(results.status(), request));
+  Clients clients(*session, shutdown_code, arguments.timeout,
+                  StopsGracefully(arguments, cluster) ? &cluster : nullptr);
+  const absl::StatusOr<Progress> progress = RunJobs(*session, clients, *jobs, arguments);
+  int code = progress.ok() ? Conclude(*progress, request, arguments)
+                           : Report(WithAdvice(progress.status(), request));
   code = std::max(code, Report(FinishTrace(*session, arguments.trace)));
   if (code == kSuccess) clients.AwaitShutdown();
   clients.DieIfSignalled();
@@ -175,8 +206,10 @@ absl::StatusOr<int> TryRun(const RunArguments& arguments) {
 }  // namespace
 
 int Run(const RunArguments& arguments) {
-  const absl::StatusOr<int> code = TryRun(arguments);
-  return code.ok() ? *code : Report(code.status());
+  return RunOnRanks(arguments, [&](Cluster& cluster) {
+    const absl::StatusOr<int> code = TryRun(arguments, cluster);
+    return code.ok() ? *code : Report(code.status());
+  });
 }
 
 }  // namespace millstream::cli
