@@ -15,3 +15,7 @@ target_link_libraries(time_c_api PRIVATE nlohmann_json::nlohmann_json Threads::T
 
 add_executable(millstream_scale scale.cc)
 target_link_libraries(millstream_scale PRIVATE millstream)
+
+if(TARGET millstream_mpi)
+  add_subdirectory(cluster)
+endif()

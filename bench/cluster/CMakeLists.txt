@@ -1,0 +1,5 @@
+add_executable(time_cluster time_cluster.cc)
+target_compile_definitions(time_cluster PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+find_package(MPI 3 REQUIRED COMPONENTS C)
+target_link_libraries(time_cluster PRIVATE millstream MPI::MPI_C)
+add_dependencies(time_cluster millstream_mpi)
