@@ -72,17 +72,17 @@ Encoded Encode(Message message, References& references) {
   }
 }
 
-Decoder::Decoder(std::string_view head) {
+Decoder::Decoder(std::string_view head, LandingGround& ground) {
   Unpacker fields(head);
   fields.Read(message_.kind);
   fields.Read(message_.subject);
   fields.Read(message_.ticket);
   fields.Read(message_.fields);
   fields.Read(message_.error);
-  for (auto count = fields.Next<size_t>(); count > 0; --count) ReadTensor(fields);
+  for (auto count = fields.Next<size_t>(); count > 0; --count) ReadTensor(fields, ground);
 }
 
-void Decoder::ReadTensor(Unpacker& head) {
+void Decoder::ReadTensor(Unpacker& head, LandingGround& ground) {
   const auto dtype = head.Next<DType>();
   const Shape shape(head.Next<absl::InlinedVector<int64_t, kMaxRank>>());
   const auto bytes = head.Next<size_t>();
@@ -90,7 +90,8 @@ void Decoder::ReadTensor(Unpacker& head) {
   Tensor& tensor = message_.tensors.emplace_back();
   try {
     if (dtype != DType::kInvalid) {
-      tensor = IsPlain(dtype) ? Tensor(dtype, shape) : Tensor(DType::kUint8, Length(bytes));
+      tensor = IsPlain(dtype) ? ground.Allocate(dtype, shape)
+                              : ground.Allocate(DType::kUint8, Length(bytes));
     }
   } catch (...) {
     message_.error = InContext("while receiving a tensor", CurrentExceptionAsStatus());

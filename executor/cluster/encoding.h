@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "millstream/executor/cluster/landing_ground.h"
 #include "millstream/executor/cluster/references.h"
 
 namespace millstream::cluster {
@@ -23,7 +24,7 @@ class Decoder {
     size_t bytes;
   };
 
-  explicit Decoder(std::string_view head);
+  Decoder(std::string_view head, LandingGround& ground);
 
   Message::Kind kind() const { return message_.kind; }
 
@@ -39,7 +40,7 @@ class Decoder {
     Shape shape;
   };
 
-  void ReadTensor(Unpacker& head);
+  void ReadTensor(Unpacker& head, LandingGround& ground);
 
   Message message_;
   std::vector<Room> rooms_;

@@ -161,7 +161,7 @@ void Exchange::Tick() {
   ReadyQueue queue(nullptr);
   {
     const ReadyQueue::Busy leave_work_to_others;
-    link_.Flush();
+    link_.Tidy();
     handler_.Tick();
   }
   queue.Drain();

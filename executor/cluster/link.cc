@@ -41,7 +41,8 @@ void Link::Send(int to, Encoded message, Haste haste) {
   }
 }
 
-void Link::Flush() {
+void Link::Tidy() {
+  ground_->Sweep();
   const LockGuard guard(lock_);
   for (int to = 0; to < std::ssize(peers_) && !leaving_; ++to) Flush(to);
 }
@@ -78,7 +79,8 @@ void Link::Read(const Transport::Packet& packet) {
   while (rest.size() >= sizeof(Frame)) {
     const auto frame = Unpack<Frame>(rest);
     if (rest.size() < sizeof(Frame) + frame.head_bytes) break;
-    Accept(packet.from, Decoder(rest.substr(sizeof(Frame), frame.head_bytes)), frame.chunk_bytes);
+    Accept(packet.from, Decoder(rest.substr(sizeof(Frame), frame.head_bytes), *ground_),
+           frame.chunk_bytes);
     rest.remove_prefix(sizeof(Frame) + frame.head_bytes);
   }
   unread.erase(0, unread.size() - rest.size());

@@ -29,8 +29,8 @@ class Link {
 
   void Send(int to, Encoded message, Haste haste) ABSL_LOCKS_EXCLUDED(lock_);
 
-  // Sends what has been waiting for a next message.
-  void Flush() ABSL_LOCKS_EXCLUDED(lock_);
+  // Sends what has been waiting for a next message, and frees spare memory.
+  void Tidy() ABSL_LOCKS_EXCLUDED(lock_);
 
   // Moves things on, and returns a message if one is whole.
   std::optional<Arrival> Poll() ABSL_LOCKS_EXCLUDED(lock_);
@@ -75,6 +75,7 @@ class Link {
   void Hear(int from);
 
   const size_t chunk_bytes_;
+  const std::shared_ptr<LandingGround> ground_ = std::make_shared<LandingGround>();
   std::vector<Peer> peers_;  // The lock guards all but `heard`.
   std::atomic<Deadline> heard_ = Clock::now();
   std::atomic<size_t> unfinished_chunks_ = 0;
