@@ -1,81 +1,16 @@
 """Whole networks, exported from Keras as SavedModels."""
 
-import keras
 import numpy as np
 import pytest
 from harness import SessionPair
-from keras import layers
 
-WORDS = 50
-LENGTH = 12
+from bench.keras_models import MODELS, export
 
 
-def tokens(rng, batch):
-    """Sentences of different lengths, padded with zeros."""
-    words = rng.integers(1, WORDS, (batch, LENGTH))
-    return np.where(np.arange(LENGTH) < rng.integers(1, LENGTH + 1, (batch, 1)), words, 0)
-
-
-def images(rng, batch):
-    return rng.normal(size=(batch, 48, 48, 3))
-
-
-def recurrent():
-    x = keras.Input((LENGTH,), dtype="int32", name="x")
-    y = layers.Embedding(WORDS, 16, mask_zero=True)(x)
-    y = layers.Bidirectional(layers.LSTM(24, return_sequences=True))(y)
-    y = layers.GRU(20)(y)
-    return keras.Model(x, layers.Dense(5, activation="softmax")(y))
-
-
-def transformer():
-    x = keras.Input((LENGTH,), dtype="int32", name="x")
-    y = layers.Embedding(WORDS, 32, mask_zero=True)(x)
-    for causal in (False, True):
-        attended = layers.MultiHeadAttention(4, 8, dropout=0.1)(y, y, use_causal_mask=causal)
-        y = layers.LayerNormalization()(y + attended)
-        widened = layers.Dense(64, activation="gelu")(y)
-        y = layers.LayerNormalization()(y + layers.Dense(32)(widened))
-    return keras.Model(x, layers.Dense(5)(layers.GlobalAveragePooling1D()(y)))
-
-
-def mobile_net():
-    def normalized(y, activation=None):
-        return layers.Activation(activation)(layers.BatchNormalization()(y))
-
-    x = keras.Input((48, 48, 3), name="x")
-    y = normalized(layers.Conv2D(16, 3, 2, "same")(x), "relu6")
-    for channels, stride, activation in ((16, 1, "relu"), (24, 2, "relu6"), (24, 1, "hard_swish")):
-        z = normalized(layers.Conv2D(3 * channels, 1, use_bias=False)(y), activation)
-        z = layers.DepthwiseConv2D(3, stride, use_bias=False)(layers.ZeroPadding2D()(z))
-        z = normalized(z, activation)
-        squeezed = layers.GlobalAveragePooling2D(keepdims=True)(z)
-        z = z * layers.Conv2D(3 * channels, 1, activation="hard_sigmoid")(squeezed)
-        z = normalized(layers.Conv2D(channels, 1, use_bias=False)(z))
-        y = y + z if y.shape == z.shape else z
-    return keras.Model(x, layers.Dense(10)(layers.GlobalAveragePooling2D()(y)))
-
-
-def encoder_decoder():
-    x = keras.Input((48, 48, 3), name="x")
-    y = layers.MaxPooling2D()(layers.Conv2D(8, 3, padding="same", activation="relu")(x))
-    y = layers.SeparableConv2D(12, 3, padding="same", dilation_rate=2, activation="elu")(y)
-    y = layers.Conv2DTranspose(6, 3, 2, "same")(layers.AveragePooling2D(2)(y))
-    y = layers.Reshape((-1, 6))(layers.LeakyReLU()(y))
-    return keras.Model(x, layers.Conv1D(4, 5, 3, activation="sigmoid")(y))
-
-
-@pytest.mark.parametrize(
-    ("build", "draw"),
-    [(recurrent, tokens), (transformer, tokens), (mobile_net, images), (encoder_decoder, images)],
-)
-def test_exported_model(build, draw, tmp_path):
-    keras.utils.set_random_seed(0)
-    rng = np.random.default_rng(0)
-    model = build()
-    # New biases are zero and new batch norms do nothing, which would hide faults.
-    model.set_weights([w + rng.uniform(-0.2, 0.2, w.shape) for w in model.get_weights()])
-    model.export(tmp_path, verbose=False)
+@pytest.mark.parametrize("name", MODELS)
+def test_exported_model(name, tmp_path):
+    export(name, tmp_path, seed=0)
+    rng, (_, draw) = np.random.default_rng(0), MODELS[name]
     with SessionPair(tmp_path, slack=5) as pair:
         for batch in (1, 5, 1):
             (result,) = pair.run_signature(x=draw(rng, batch))
