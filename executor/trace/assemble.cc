@@ -23,7 +23,8 @@ template <typename T, typename Key>
 std::vector<int32_t> SortBy(std::vector<T>& parts, Key key) {
   std::vector<int32_t> order(parts.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int32_t position) { return key(parts[position]); });
+  std::ranges::sort(order, {},
+                    [&](int32_t position) { return std::pair(key(parts[position]), position); });
   std::vector<T> sorted;
   sorted.reserve(parts.size());
   std::vector<int32_t> moved_to(parts.size());
@@ -59,6 +60,12 @@ class Assembler {
   }
 
   Trace Finish() && {
+    for (const Trace::Span& span : trace_.spans) trace_.end = std::max(trace_.end, span.end);
+    for (const Trace::State& state : trace_.states) trace_.end = std::max(trace_.end, state.time);
+    for (const Wake& wake : wakes_) trace_.end = std::max(trace_.end, wake.time);
+    for (const Trace::Step& step : trace_.steps)
+      trace_.end = std::max({trace_.end, step.begin, step.end});
+    for (Trace::Step& step : trace_.steps) step.end = step.ended ? step.end : trace_.end;
     PutInOrder();
     EndWaits();
     DropRepeatedStates();
@@ -194,8 +201,8 @@ class Assembler {
     for (Trace::Span& span : trace_.spans) span.step = step_at[span.step];
     for (Wake& wake : wakes_) move(wake.span);
     for (Trace::State& state : trace_.states) move(state.span);
-    std::ranges::stable_sort(wakes_, {}, &Wake::time);
-    std::ranges::stable_sort(trace_.states, {}, &Trace::State::time);
+    std::ranges::sort(wakes_, {}, &Wake::time);
+    SortBy(trace_.states, [](const Trace::State& state) { return state.time; });
   }
 
   // A wake ends the latest wait that its node began in its step.

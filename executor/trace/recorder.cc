@@ -114,6 +114,7 @@ Recording Recorder::Stop() {
   const LockGuard guard(lock_);
   stopped_ = true;
   Recording recording{.begin = dropped_until_,
+                      .end = Now(),
                       .plans = std::move(plans_),
                       .resources = std::move(resources_),
                       .threads = std::vector<std::vector<Event>>(writers_.size())};
@@ -126,7 +127,6 @@ Recording Recorder::Stop() {
   for (const auto& [thread, writer] : writers_) {
     if (writer.page) collect(*writer.page);
   }
-  recording.end = Now();
   return recording;
 }
 

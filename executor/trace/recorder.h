@@ -20,7 +20,7 @@ namespace millstream::executor {
 // All that was recorded. Threads are numbered in the order in which they first wrote.
 struct Recording {
   int64_t begin = 0;  // Every event from here on is present.
-  int64_t end = 0;
+  int64_t end = 0;    // A few events may be later.
   std::vector<std::shared_ptr<const Plan>> plans;
   std::vector<Trace::Resource> resources;
   std::vector<std::vector<Event>> threads;
