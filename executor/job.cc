@@ -71,6 +71,7 @@ absl::Status Job::Begin(std::span<const Tensor> feeds, const CancelToken& cancel
     return CurrentExceptionAsStatus();
   }
   step_ = step.get();
+  if (measured_) began_ = Clock::now();
   ended_.store(false, std::memory_order_relaxed);
   control_->client->Begin();
   control_->active.store(true, std::memory_order_relaxed);
@@ -132,7 +133,7 @@ absl::Status Job::End(std::span<Tensor> results) {
   control_->active.store(false, std::memory_order_relaxed);
   if (tracer_.on()) tracer_.End(status, *control_->client);
   if (!status.ok()) return plan_.is_function() ? status : plan_.runtime().WithWaits(status);
-  if (measured_) plan_.tuner().Review(schedule);
+  if (measured_) plan_.tuner().Review(schedule, Clock::now() - began_);
   return status;
 }
 

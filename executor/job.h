@@ -58,6 +58,7 @@ class Job final : public Step::Owner {
   Step* step_ = nullptr;
   Client* client_ = nullptr;
   bool measured_ = false;
+  Clock::time_point began_;                    // If it is measured.
   const ReadyQueue* callers_queue_ = nullptr;  // If a caller blocks...
   std::atomic<bool> ended_ = false;
   std::shared_ptr<const Plan> keep_plan_;  // ...and if none does.

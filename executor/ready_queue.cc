@@ -9,22 +9,26 @@ constinit thread_local ReadyQueue* ReadyQueue::current_ = nullptr;
 void Inbox::Push(Work& work) {
   if (interleaved()) return pool_->Post([this, &work] { RunHere(work); });
   std::shared_ptr<Inbox> self = shared_from_this();  // The job may end as soon as it is unlocked.
+  bool needs_helper = false;
   {
     const LockGuard guard(lock_);
     work_.Push(work);
+    needs_helper = !caller_idle_.exchange(false) && helpers_ < pool_->threads();
+    if (needs_helper) ++helpers_;
   }
-  const bool caller_takes_it = caller_idle_.exchange(false);
   Wake();
-  if (!caller_takes_it && pool_->threads() > 0) pool_->Post([self] { self->Serve(); });
+  if (needs_helper) pool_->Post([self] { self->Serve(/*as_helper=*/true); });
 }
 
-Work* Inbox::Pop() {
+Work* Inbox::Pop(bool as_helper) {
   const LockGuard guard(lock_);
-  return work_.Pop();
+  Work* const work = work_.Pop();
+  if (work == nullptr && as_helper) --helpers_;
+  return work;
 }
 
-void Inbox::Serve() {
-  while (Work* work = Pop()) RunHere(*work);
+void Inbox::Serve(bool as_helper) {
+  while (Work* work = Pop(as_helper)) RunHere(*work);
 }
 
 void Inbox::RunHere(Work& work) {

@@ -62,7 +62,7 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
   void Push(Work& work) ABSL_LOCKS_EXCLUDED(lock_);
 
   // Runs work until there is none.
-  void Serve() ABSL_LOCKS_EXCLUDED(lock_);
+  void Serve(bool as_helper = false) ABSL_LOCKS_EXCLUDED(lock_);
 
   // The caller sleeps until Wake(), new work, or the deadline.
   void Sleep(Deadline deadline);
@@ -80,12 +80,13 @@ class Inbox : public std::enable_shared_from_this<Inbox> {
  private:
   friend class ReadyQueue;
 
-  Work* Pop() ABSL_LOCKS_EXCLUDED(lock_);
+  Work* Pop(bool as_helper) ABSL_LOCKS_EXCLUDED(lock_);
 
   const std::shared_ptr<TaskRunner> pool_;
   Interleaver* const interleaver_;
   Lock lock_;
   WorkList work_ ABSL_GUARDED_BY(lock_);
+  int helpers_ ABSL_GUARDED_BY(lock_) = 0;  // Pool tasks that serve the inbox, or soon will.
   Doorbell bell_;
   std::atomic<bool> caller_idle_ = false;
   std::atomic<int> guests_ = 0;  // The timer's thread or the host's, which ended a wait.

@@ -61,6 +61,12 @@ struct Schedule {
 
   Schedule(const Program& program, Grain grain);
 
+  // A run that takes this many nanoseconds goes to another thread if its own has other work. A fine
+  // schedule is used only while it keeps threads busy, so there a hand-over need not wake one.
+  int64_t worth_sharing() const {
+    return grain == kFine ? 2000 : TaskRunner::kWorthAThread.count();
+  }
+
   const Grain grain;
 
   // Coarse, and nothing waits: one thread can take the runs in order, and needs no counters.

@@ -5,11 +5,12 @@
 namespace millstream::executor {
 namespace {
 
-constexpr int64_t kExpensiveNanoseconds = TaskRunner::kWorthAThread.count();
+// How often a long run looks up from its work, in nanoseconds.
+constexpr int64_t kLookUpEvery = TaskRunner::kWorthAThread.count();
 
-Work::Cost CostOf(const Run& run) {
+Work::Cost CostOf(const Run& run, const Schedule& schedule) {
   const int64_t nanoseconds = run.nanoseconds.load(std::memory_order_relaxed);
-  if (nanoseconds >= kExpensiveNanoseconds) return Work::kExpensive;
+  if (nanoseconds >= schedule.worth_sharing()) return Work::kExpensive;
   return nanoseconds == Run::kUnmeasured || run.loops ? Work::kUnknown : Work::kCheap;
 }
 
@@ -102,7 +103,7 @@ void Step::Start(bool measure) {
   for (size_t i = 0; i < count; ++i) MakeReady(*first_runs_[i]);
 }
 
-void Step::MakeReady(RunState& state) { ReadyQueue::Add(state, CostOf(*state.run)); }
+void Step::MakeReady(RunState& state) { ReadyQueue::Add(state, CostOf(*state.run, schedule_)); }
 
 void Step::RunInOrder() {
   for (const RunState& state : runs_) Compute(*state.run);
@@ -165,12 +166,12 @@ const Call* Step::TraceEach(const Call* call, const Call* end) {
 const Call* Step::CallWatchfully(const Run& run) {
   const Stopwatch stopwatch(run, measure_);
   std::optional<ReadyQueue::Busy> busy;
-  if (CostOf(run) == Work::kExpensive) busy.emplace();
+  if (CostOf(run, schedule_) == Work::kExpensive) busy.emplace();
   const Call* next = calls_.data() + run.begin;
   const Call* end = calls_.data() + run.end;
   const int64_t nanoseconds = run.nanoseconds.load(std::memory_order_relaxed);
   const int64_t stride =
-      nanoseconds < 0 ? 1 : 1 + ((end - next) * kExpensiveNanoseconds / (nanoseconds + 1));
+      nanoseconds < 0 ? 1 : 1 + ((end - next) * kLookUpEvery / (nanoseconds + 1));
 
   if (run.accelerator != nullptr) run.accelerator->BeginRun();
   while (next != end && !job_.lookout().ShouldStopComputing()) {

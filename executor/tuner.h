@@ -9,7 +9,8 @@
 namespace millstream::executor {
 
 // Chooses between a program's two schedules, by what its runs were measured to cost. The coarse one
-// has the least overhead; the fine one is used while it lets expensive runs overlap. Thread-safe.
+// has the least overhead; the fine one is used while it lets enough work overlap, and proves
+// faster. Thread-safe.
 class Tuner {
  public:
   struct Choice {
@@ -27,12 +28,13 @@ class Tuner {
   }
 
   // Call it after each step that was measured.
-  void Review(const Schedule& schedule);
+  void Review(const Schedule& schedule, std::chrono::nanoseconds elapsed);
 
  private:
   // Reading the clock costs as much as a small step, so cheap steps are only sampled.
   static constexpr uint32_t kSamplingPeriod = 64;
 
+  bool FinePays(int64_t total, int64_t elapsed);
   void TryFine(int64_t coarse_nanoseconds);
 
   const Program& program_;
@@ -42,6 +44,7 @@ class Tuner {
   std::optional<Schedule> fine_;
   std::atomic<bool> use_fine_ = false;
   std::atomic<bool> watchful_ = true;       // Whether to measure every step.
+  std::atomic<int> slow_fine_steps_ = 0;    // In a row.
   std::atomic<int64_t> tried_fine_at_ = 0;  // The coarse cost at which the fine one did not pay.
 };
 
