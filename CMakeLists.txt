@@ -120,9 +120,7 @@ if(MILLSTREAM_CUDA)
   endif()
 endif()
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/devices/mpi/CMakeLists.txt)
-  add_subdirectory(devices/mpi)
-endif()
+add_subdirectory(devices/mpi)
 
 # The library finds its plug-ins at run time, so nothing links to them.
 set(plug_ins)
@@ -151,9 +149,7 @@ endif()
 add_custom_target(millstream_runtime)
 add_dependencies(millstream_runtime millstream_cli millstream_tf ${plug_ins})
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/executor/python/CMakeLists.txt)
-  add_subdirectory(executor/python)
-endif()
+add_subdirectory(executor/python)
 
 if(MILLSTREAM_INSTALL)
   include(executor/package/install.cmake)

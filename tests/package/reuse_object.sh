@@ -8,7 +8,7 @@ if [[ $command =~ \ -MF\ ([^ ]+)\ -o\ ((millstream|_deps/millstream-build)/([^ ]
   dependencies=${BASH_REMATCH[1]} object=${BASH_REMATCH[2]} built=$BUILD/${BASH_REMATCH[4]}
   case $object in
     */core/shape.cc.o | */c_api/status.cc.o) ;;
-    *) cp "$built" "$object" && echo "$object:" >"$dependencies" && exit ;;
+    *) [[ -e $built ]] && cp "$built" "$object" && echo "$object:" >"$dependencies" && exit ;;
   esac
 fi
 exec "$@"
