@@ -54,7 +54,7 @@ HeartbeatWorker& SessionRuntime::heartbeat() {
 }
 
 const OpRegistry& SessionRuntime::ops() const {
-  return custom_ops_ ? *custom_ops_ : millstream::ops::StandardOpsOnDemand();
+  return custom_ops_ ? *custom_ops_ : StandardOpsOnDemand();
 }
 
 std::shared_ptr<JobControl> SessionRuntime::NewJobControl(std::string title, bool is_function) {

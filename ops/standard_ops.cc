@@ -103,6 +103,6 @@ const OpRegistry& StandardOps() {
   return registry;
 }
 
-const OpRegistry& ops::StandardOpsOnDemand() { return on_demand; }
+const OpRegistry& StandardOpsOnDemand() { return on_demand; }
 
 }  // namespace millstream

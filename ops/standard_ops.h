@@ -7,12 +7,8 @@ namespace millstream {
 // Every op that Millstream comes with.
 const OpRegistry& StandardOps();
 
-namespace ops {
-
 // Finds the same ops, but defines each family only when a search reaches it: defining them all
 // would add a tenth to a process's time to its first result. Its all() is empty.
 const OpRegistry& StandardOpsOnDemand();
-
-}  // namespace ops
 
 }  // namespace millstream

@@ -5,7 +5,7 @@
 
 namespace millstream::c_api {
 
-SharedGraph::SharedGraph() : facts_(graph, StandardOps()) {}
+SharedGraph::SharedGraph() : facts_(graph, StandardOpsOnDemand()) {}
 
 TF_Operation* SharedGraph::Find(std::string_view name) {
   const Node* node = graph.FindNode(name);

@@ -20,7 +20,7 @@ namespace {
 absl::StatusOr<AttrValue> FindAttr(TF_Operation& operation, const char* name) {
   const LockGuard guard(operation.owner.lock);
   millstream::Attrs attrs = operation.owner.facts().Of(operation.node).attrs;
-  const millstream::OpDef* op = millstream::StandardOps().Find(operation.node.op);
+  const millstream::OpDef* op = millstream::StandardOpsOnDemand().Find(operation.node.op);
   if (op != nullptr) op->schema.FillDefaults(attrs);
   if (const AttrValue* value = attrs.Find(name)) return *value;
   return millstream::InvalidArgument("node ", operation.node.name, " has no attribute ", name);
@@ -68,7 +68,7 @@ TF_AttrMetadata MetadataOf(const AttrValue& value) {
 
 absl::StatusOr<TF_Operation*> Finish(TF_OperationDescription& description) {
   millstream::Node& node = description.node;
-  const millstream::OpDef* op = millstream::StandardOps().Find(node.op);
+  const millstream::OpDef* op = millstream::StandardOpsOnDemand().Find(node.op);
   if (op == nullptr) return millstream::InvalidArgument("there is no op named ", node.op);
   millstream::c_api::SharedGraph& owner = description.owner;
   const LockGuard guard(owner.lock);

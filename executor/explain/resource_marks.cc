@@ -27,7 +27,7 @@ constexpr auto kFamilies = std::to_array<Family>({
 });
 
 bool TakesSharedName(std::string_view op) {
-  const OpDef* def = ops::StandardOpsOnDemand().Find(op);
+  const OpDef* def = StandardOpsOnDemand().Find(op);
   return def != nullptr && std::ranges::any_of(def->schema.attributes, [](const auto& attribute) {
            return attribute.name == "shared_name";
          });

@@ -26,7 +26,7 @@ bool StartsLayer(const PlanNode& node) {
 
 // False if the host program has defined its own op under this name.
 bool IsStandard(const PlanNode& node) {
-  const OpDef* standard = ops::StandardOpsOnDemand().Find(node.op);
+  const OpDef* standard = StandardOpsOnDemand().Find(node.op);
   return standard != nullptr && standard->factory.target_type() == node.def->factory.target_type();
 }
 
