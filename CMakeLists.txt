@@ -107,11 +107,12 @@ target_link_options(millstream_tf PRIVATE
 set_target_properties(millstream millstream_tf PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS executor/cli/*.cc)
+file(GLOB cli_sources CONFIGURE_DEPENDS executor/cli/*.cc executor/cli/bench/*.cc)
 add_executable(millstream_cli ${cli_sources})
 set_target_properties(millstream_cli PROPERTIES OUTPUT_NAME millstream)
 target_compile_definitions(millstream_cli PRIVATE MILLSTREAM_VERSION="${PROJECT_VERSION}")
-target_link_libraries(millstream_cli PRIVATE millstream absl::time CLI11::CLI11)
+target_link_libraries(millstream_cli PRIVATE millstream absl::time absl::str_format absl::strings CLI11::CLI11)
+add_subdirectory(executor/cli/timer)
 
 if(MILLSTREAM_CUDA)
   find_package(CUDAToolkit 13)

@@ -41,7 +41,9 @@ set_tests_properties(example_custom_op PROPERTIES PASS_REGULAR_EXPRESSION "^\\[2
 target_link_libraries(executor_limits_test PRIVATE ZLIB::ZLIB)
 target_link_libraries(executor_c_api_test PRIVATE millstream_tf)
 target_link_libraries(executor_scale_test PRIVATE millstream_tf)
-foreach(name executor_cli_test executor_limits_test executor_ordinary_files_test executor_mpi_test)
+target_compile_definitions(executor_bench_command_test PRIVATE
+  C_LIBRARY="$<TARGET_FILE:millstream_tf>")
+foreach(name executor_bench_command_test executor_cli_test executor_limits_test executor_ordinary_files_test executor_mpi_test)
   add_dependencies(${name} millstream_cli)
   target_compile_definitions(${name} PRIVATE PROGRAM="$<TARGET_FILE:millstream_cli>"
     EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")

@@ -37,11 +37,21 @@ struct RunArguments {
   std::optional<std::chrono::duration<double>> watchdog;
 };
 
+struct BenchArguments {
+  RunArguments run;
+  int clients = 1;
+  std::chrono::duration<double> time{1};  // For each measurement.
+  int64_t batch = 1;
+  std::vector<std::string> shapes;  // NAME=2,3
+  std::string against;              // A library with TensorFlow's C API.
+};
+
 // Each returns the exit code.
 int Run(const RunArguments& arguments);
 int Inspect(const std::string& path, const Tags& tags, bool list_all);
 int Explain(const RunArguments& arguments, bool list_all);
 int Draw(const RunArguments& arguments, bool plan);
+int Bench(const BenchArguments& arguments);
 int ListOps();
 
 // Prints the error, if it is one, and returns the exit code.

@@ -19,6 +19,11 @@ Examples:
 
 Exit status: 0, 1 for a failed run, 2 for a wrong call, or the code that a heartbeat requests.)";
 
+constexpr const char* kBenchExamples = R"(
+Examples:
+  millstream bench exported/ --batch 32 --clients 4
+  millstream bench model.pb --shape image=1,224,224,3 --against /usr/local/lib/libtensorflow.so)";
+
 std::chrono::duration<double> ParseTime(const char* option, const std::string& text) {
   absl::Duration timeout;
   const bool parsed =
@@ -48,8 +53,8 @@ void AddModel(CLI::App& command, std::string& path, Tags& tags) {
       ->delimiter(',');
 }
 
-void AddCount(CLI::App& command, const char* name, std::optional<int>& count, int least,
-              const char* help) {
+template <typename Count>
+void AddCount(CLI::App& command, const char* name, Count& count, int least, const char* help) {
   constexpr int kMost = 4096;
   command.add_option_function<int>(
              name, [&count](int value) { count = value; }, help)
@@ -57,8 +62,8 @@ void AddCount(CLI::App& command, const char* name, std::optional<int>& count, in
       ->check(CLI::Range(least, kMost).description(""));
 }
 
-void AddTime(CLI::App& command, const char* name,
-             std::optional<std::chrono::duration<double>>& time, const char* help) {
+template <typename Time>
+void AddTime(CLI::App& command, const char* name, Time& time, const char* help) {
   command
       .add_option_function<std::string>(
           name, [name, &time](const std::string& text) { time = ParseTime(name, text); }, help)
@@ -89,17 +94,40 @@ CLI::App& AddStepViewer(CLI::App& app, const char* name, const char* help,
   return command;
 }
 
-void AddRunOptions(CLI::App& run, RunArguments& arguments) {
+// The options of a command that runs a step.
+void AddRunningStep(CLI::App& run, RunArguments& arguments) {
   AddStep(run, arguments, "NAME=VALUE", "A .npy file, or a literal such as [1,2]")
       ->check(CheckFeed);
   AddList(run, "--init", arguments.init, "NODE", "Runs once, in order, before the first step");
+  AddTime(run, "--timeout", arguments.timeout, "The most that a step may take, such as 2s");
+  AddCount(run, "--threads", arguments.threads, 0, "The most pool threads (default: cores - 1)");
+}
+
+void AddBenchOptions(CLI::App& bench, BenchArguments& arguments) {
+  AddRunningStep(bench, arguments.run);
+  bench
+      .add_option("--batch", arguments.batch,
+                  "A generated input's first extent, if that is free (default: 1)")
+      ->type_name("N")
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  AddList(bench, "--shape", arguments.shapes, "NAME=2,3", "A generated input's whole shape")
+      ->check(CheckFeed);
+  AddCount(bench, "--clients", arguments.clients, 1,
+           "How many threads run steps at once (default: 1)");
+  AddTime(bench, "--time", arguments.time, "How long each measurement lasts (default: 1s)");
+  bench.add_option("--against", arguments.against, "Compare with this libtensorflow.so")
+      ->type_name("PATH")
+      ->check(CLI::Validator(CLI::ExistingFile).description(""));
+  bench.footer(kBenchExamples);
+}
+
+void AddRunOptions(CLI::App& run, RunArguments& arguments) {
+  AddRunningStep(run, arguments);
   AddList(run, "--background", arguments.background, "NODE",
           "Runs in a loop as a client of its own");
   run.add_option("--steps", arguments.steps, "How many steps to run (default: 1)")
       ->type_name("N")
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
-  AddTime(run, "--timeout", arguments.timeout, "The most that a step may take, such as 2s");
-  AddCount(run, "--threads", arguments.threads, 0, "The most pool threads (default: cores - 1)");
   run.add_option_function<uint64_t>(
          "--schedule-seed", [&](uint64_t seed) { arguments.schedule_seed = seed; },
          "Run all clients on one thread, in a repeatable order")
@@ -155,6 +183,10 @@ int Main(int argc, char** argv) {
   draw.add_option("--out", arguments.out, "A .svg or .dot file (default: print DOT)")
       ->type_name("FILE");
 
+  BenchArguments bench_arguments;
+  CLI::App& bench = *app.add_subcommand("bench", "Time a model, alone or beside TensorFlow");
+  AddBenchOptions(bench, bench_arguments);
+
   const CLI::App& ops = *app.add_subcommand("ops", "List the supported ops");
 
   try {
@@ -166,6 +198,7 @@ int Main(int argc, char** argv) {
   if (inspect.parsed()) return Inspect(arguments.model, arguments.tags, list_all);
   if (explain.parsed()) return Explain(arguments, list_all);
   if (draw.parsed()) return Draw(arguments, draw_plan);
+  if (bench.parsed()) return Bench(bench_arguments);
   if (ops.parsed()) return ListOps();
   std::cerr << app.help();
   return kWrongCall;

@@ -35,11 +35,6 @@ absl::StatusOr<std::string> FindTensor(const std::string& name, std::string_view
   return NotFound("the signature has no ", role, " ", Quoted(name), "; it has: ", KeysOf(*known));
 }
 
-bool IsPlaceholder(const std::string& tensor, const Graph& graph) {
-  const Node* node = graph.FindNode(std::string_view(tensor).substr(0, tensor.find(':')));
-  return node != nullptr && node->op.starts_with("Placeholder");
-}
-
 std::string AdviseOnUnfed(const Signature& signature, const std::vector<Request::Feed>& feeds) {
   std::map<std::string, TensorInfo> unfed = signature.inputs;
   std::erase_if(unfed, [&](const auto& input) {
@@ -51,6 +46,11 @@ std::string AdviseOnUnfed(const Signature& signature, const std::vector<Request:
 
 }  // namespace
 
+bool IsPlaceholder(const std::string& tensor, const Graph& graph) {
+  const Node* node = graph.FindNode(std::string_view(tensor).substr(0, tensor.find(':')));
+  return node != nullptr && node->op.starts_with("Placeholder");
+}
+
 std::string WithOutputIndex(const std::string& tensor) {
   return tensor.find(':') == std::string::npos ? tensor + ":0" : tensor;
 }
@@ -61,7 +61,7 @@ absl::StatusOr<Request> Request::From(const RunArguments& arguments, const Model
   const auto* inputs = signature != nullptr ? &signature->inputs : nullptr;
   const auto* outputs = signature != nullptr ? &signature->outputs : nullptr;
 
-  Request request{.fetch_labels = arguments.fetches};
+  Request request{.signature = signature, .fetch_labels = arguments.fetches};
   for (const std::string& feed : arguments.feeds) {
     const std::string label = feed.substr(0, feed.find('='));
     MILLSTREAM_ASSIGN_OR_RETURN(const std::string tensor,

@@ -20,7 +20,8 @@ struct Request {
 
   static absl::StatusOr<Request> From(const RunArguments& arguments, const Model& model);
 
-  std::vector<Feed> feeds;  // Two of a signature's inputs may be one tensor.
+  const Signature* signature = nullptr;  // The model's, if one applies.
+  std::vector<Feed> feeds;               // Two of a signature's inputs may be one tensor.
   std::vector<std::string> fetch_labels;
   std::vector<std::string> fetches;
   std::string advice;  // Worth adding to an error, if not empty.
@@ -28,6 +29,8 @@ struct Request {
 
 // Reads a .npy file or a literal.
 absl::StatusOr<Tensor> ReadValue(const std::string& value, DType dtype);
+
+bool IsPlaceholder(const std::string& tensor, const Graph& graph);
 
 // "x:0" for "x".
 std::string WithOutputIndex(const std::string& tensor);

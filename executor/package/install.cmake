@@ -26,6 +26,7 @@ install(TARGETS millstream millstream_tf EXPORT millstream-targets
 install(TARGETS millstream_cli ${plug_ins}
   RUNTIME COMPONENT runtime
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
+install(TARGETS millstream_timer RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
 
 # In these folders a header is public if it opens namespace millstream itself, whose names the
 # library exports. Of ops/, only what binds and registers ops is public.
