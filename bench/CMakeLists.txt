@@ -19,3 +19,5 @@ target_link_libraries(millstream_scale PRIVATE millstream)
 if(TARGET millstream_mpi)
   add_subdirectory(cluster)
 endif()
+
+add_subdirectory(schedulers)
