@@ -24,7 +24,11 @@ constexpr double kTolerance = 1e-3;
 absl::StatusOr<Trace> Rehearse(const BenchArguments& arguments, const Model& model,
                                const Trial& trial, Session& session) {
   const std::atomic<std::optional<int>> shutdown_code;
-  Clients clients(session, shutdown_code, arguments.run.timeout);
+  Clients clients(session, shutdown_code, arguments.run.timeout, /*cluster=*/nullptr);
+  const auto run = [&](const Job& job, int64_t steps) {
+    int64_t done = 0;
+    return clients.Run(job, done, steps).status();
+  };
   StepSpec init;
   std::vector<Tensor> placeholders;
   for (size_t i = 0; i < trial.values.size(); ++i) {
@@ -35,15 +39,15 @@ absl::StatusOr<Trace> Rehearse(const BenchArguments& arguments, const Model& mod
   for (const std::string& node : arguments.run.init) {
     init.targets = {node};
     MILLSTREAM_ASSIGN_OR_RETURN(const PreparedStep step, session.Prepare(init));
-    MILLSTREAM_RETURN_IF_ERROR(clients.Run({"--init " + node, step, placeholders}, 1).status());
+    MILLSTREAM_RETURN_IF_ERROR(run({"--init " + node, step, placeholders}, 1));
   }
   MILLSTREAM_ASSIGN_OR_RETURN(const PreparedStep step, session.Prepare(trial.spec));
   const Job job{"", step, trial.values};
-  MILLSTREAM_RETURN_IF_ERROR(clients.Run(job, 2).status());
+  MILLSTREAM_RETURN_IF_ERROR(run(job, 2));
   session.StartTrace(/*most_bytes=*/size_t{4} << 20);
   const Deadline end = DeadlineAfter(arguments.time / 4);
   do {
-    MILLSTREAM_RETURN_IF_ERROR(clients.Run(job, 1).status());
+    MILLSTREAM_RETURN_IF_ERROR(run(job, 1));
   } while (Clock::now() < end);
   return session.StopTrace();
 }
