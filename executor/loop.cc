@@ -1,5 +1,7 @@
 #include "millstream/executor/loop.h"
 
+#include <set>
+
 #include "millstream/executor/job.h"
 
 namespace millstream::executor {
@@ -13,11 +15,11 @@ constexpr std::chrono::milliseconds kTimeBeforeMoving{5};
 struct LoopPlan {
   LoopPlan(const Program& body, Schedule::Grain grain, bool moves_to_pool)
       : schedule(body, grain), variables(body.loop_variables), moves_to_pool(moves_to_pool) {
+    std::set<Slot> guards;
     for (const Schedule::Output& next : std::span(schedule.results).first(variables)) {
-      for (const Slot guard : next.guards) {
-        if (std::ranges::count(going_on, guard) == 0) going_on.push_back(guard);
-      }
+      guards.insert(next.guards.begin(), next.guards.end());
     }
+    going_on.assign(guards.begin(), guards.end());
   }
 
   Schedule schedule;
@@ -54,9 +56,9 @@ class Loop final : public Step::Owner, Work {
       if (&step_.result(i) != &step_.feed(i))
         handovers_.push_back({&step_.result(i), &step_.feed(i)});
     }
+    const std::set<Slot> feeds(plan_.schedule.feeds.begin(), plan_.schedule.feeds.end());
     for (const Schedule::Output& result : plan_.schedule.results) {
-      const bool is_fed = std::ranges::count(plan_.schedule.feeds, result.value.slot) > 0;
-      if (result.value.constant != nullptr || is_fed) continue;
+      if (result.value.constant != nullptr || feeds.contains(result.value.slot)) continue;
       temporaries_.push_back(&step_.result(&result - plan_.schedule.results.data()));
     }
   }

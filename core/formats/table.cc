@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <google/protobuf/io/coded_stream.h>
 #include <leveldb/env.h>
 #include <leveldb/table.h>
 #include <leveldb/table_builder.h>
@@ -11,6 +12,18 @@ namespace {
 
 // Keys share their starts, and blocks may be compressed. Real tables expand less than twentyfold.
 constexpr size_t kMaxExpansion = 256;
+
+std::string TooExpansive() {
+  return Text("it expands to more than the limit of ", kMaxExpansion, " times its size");
+}
+
+// Snappy's output starts with it.
+uint64_t ClaimedSize(std::string_view block) {
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(block.data()),
+                                                block.size());
+  uint64_t size = 0;
+  return stream.ReadVarint64(&size) ? size : 0;
+}
 
 class MemorySource final : public leveldb::RandomAccessFile {
  public:
@@ -23,7 +36,13 @@ class MemorySource final : public leveldb::RandomAccessFile {
     if (size < kTrailerBytes || offset > bytes_.size() || size > bytes_.size() - offset) {
       return leveldb::Status::Corruption("a block lies outside the file");
     }
-    *result = {bytes_.data() + offset, size};
+    // It also allocates whatever a compressed block claims, and leaks if that fails.
+    const std::string_view block = bytes_.substr(offset, size);
+    if (block[size - kTrailerBytes] == leveldb::kSnappyCompression &&
+        ClaimedSize(block) / kMaxExpansion > size) {
+      return leveldb::Status::Corruption(TooExpansive());
+    }
+    *result = {block.data(), size};
     return leveldb::Status::OK();
   }
 
@@ -62,10 +81,7 @@ absl::StatusOr<std::map<std::string, std::string>> ParseTable(std::string_view b
   entry->SeekToFirst();
   for (size_t decoded = 0; entry->Valid(); entry->Next()) {
     decoded += entry->key().size() + entry->value().size();
-    if (decoded / kMaxExpansion > bytes.size()) {
-      return ResourceExhausted("it expands to more than the limit of ", kMaxExpansion,
-                               " times its size");
-    }
+    if (decoded / kMaxExpansion > bytes.size()) return DataLoss(TooExpansive());
     if (!entries.emplace(entry->key().ToString(), entry->value().ToString()).second) {
       return DataLoss("a key appears twice");
     }

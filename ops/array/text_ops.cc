@@ -3,6 +3,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include "millstream/core/memory_guard.h"
 #include "millstream/ops/families.h"
 
 namespace millstream::ops {
@@ -41,8 +42,11 @@ class ElementFormat {
     ElementFormat format(dtype);
     format.pattern_ = Text("%", fill, width > 0 ? Text(width) : "",
                            precision >= 0 ? Text(".", precision) : "", conversion);
+    format.least_length_ = std::max<int64_t>({width, precision, 0});
     return format;
   }
+
+  size_t least_length() const { return least_length_; }
 
   std::string Write(const Tensor& tensor, int64_t position) const {
     std::string text = "?";
@@ -80,6 +84,7 @@ class ElementFormat {
   }
 
   std::string pattern_;
+  size_t least_length_ = 0;
 };
 
 absl::StatusOr<Tensor> AsString(const Tensor& input, const ElementFormat& format) {
@@ -87,6 +92,7 @@ absl::StatusOr<Tensor> AsString(const Tensor& input, const ElementFormat& format
     return Unimplemented("there is no kernel for ", input.dtype());
   }
   Tensor result(DType::kString, input.shape());
+  memory::Require(input.size() * format.least_length());
   for (int64_t i = 0; i < input.size(); ++i) {
     result.mutable_data<std::string>()[i] = format.Write(input, i);
   }

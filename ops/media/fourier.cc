@@ -6,6 +6,8 @@
 
 #include <unsupported/Eigen/FFT>
 
+#include "millstream/core/memory_guard.h"
+
 namespace millstream::ops {
 namespace {
 
@@ -35,6 +37,8 @@ class RealFourier::ComplexFourier {
       : length_(length),
         padded_(HasOnlySmallFactors(length) ? 0 : std::bit_ceil((2 * length) - 1)) {
     if (length == 1) return;
+    constexpr size_t kArrays = 8;  // Those here, in Eigen's plan and in one workspace.
+    memory::Require(kArrays * std::max(length, padded_) * sizeof(Complex));
     std::vector<Complex> filter(std::max(length, padded_));
     for (size_t i = 0; padded_ != 0 && i < length; ++i) {
       chirp_.push_back(Turn(i * i, 2 * length));

@@ -1,6 +1,7 @@
 // Ops that resample images of shape [batch, height, width, channels].
 #include <cmath>
 
+#include "millstream/core/memory_guard.h"
 #include "millstream/ops/array/indices.h"
 #include "millstream/ops/families.h"
 
@@ -135,6 +136,9 @@ absl::StatusOr<Shape> ResultShape(const Tensor& images, std::optional<int64_t> c
   if (size.size() != 2 || size[0] <= 0 || size[1] <= 0) {
     return InvalidArgument("the new size is ", size, " but must be a positive height and width");
   }
+  constexpr size_t kWorkingBytesPerLine = 64;  // For a thin image, more than the result takes.
+  if (count.value_or(1) > 0 && images.size() > 0)
+    memory::Require((size[0] + size[1]) * kWorkingBytesPerLine);
   return Shape::From(Ints{count.value_or(images.dim(0)), size[0], size[1], images.dim(3)});
 }
 

@@ -185,6 +185,19 @@ TEST_F(LimitsTest, ATensorLargerThanMemory) {
   EXPECT_TRUE(Refuses(Filled({1'000'000}, long_string), refusal));
 }
 
+TEST_F(LimitsTest, WorkingMemoryFarLargerThanTheResult) {
+  if (!kCapped) GTEST_SKIP() << "On a large machine it would fit.";
+  const auto ones = [](const std::vector<int64_t>& shape) {
+    return Int64s("shape", shape) + Int("one", 1) + TextNode("x", "Fill", {"shape", "one"});
+  };
+  const std::string size =
+      TextConst("size", "DT_INT32", "tensor_shape { dim { size: 2 } } int_val: [1, 2147483647]");
+  EXPECT_TRUE(Refuses(ones({1, 1, 1, 1}) + size + TextNode("y", "ResizeBilinear", {"x", "size"}),
+                      {"RESOURCE_EXHAUSTED"}));
+  EXPECT_TRUE(Refuses(ones({2'000'000}) + TextNode("y", "AsString", {"x", "width=i: 10000"}),
+                      {"RESOURCE_EXHAUSTED"}));
+}
+
 TEST_F(LimitsTest, FoldingConstantsTakesBoundedMemory) {
   std::string graph =
       Int64s("shape", {2'000'000}) + Int("one", 1) + TextNode("n0", "Fill", {"shape", "one"});
@@ -235,6 +248,16 @@ TEST_F(LimitsTest, PipelinesWithinPipelines) {
   }
   EXPECT_TRUE(Gives(graph + FirstOf(50), "1"));
   EXPECT_TRUE(Refuses(graph + FirstOf(5000), {"at most 1000 transformations deep in all"}));
+}
+
+TEST_F(LimitsTest, ExpansionOfACheckpointsIndex) {
+  const std::string block = "\xff\xff\xff\xff\x0f"s + "\1" + "sum.";  // 4 GiB, it says, by Snappy.
+  std::string footer = "\0\5\0\5"s;  // Where the two index blocks are.
+  footer.resize(40);
+  const std::string index =
+      folder_.Write("bomb.index", block + footer + "\x57\xfb\x80\x8b\x24\x75\x47\xdb");
+  EXPECT_TRUE(Ended(Run(Int("y", 1), {"--restore", index}), 1,
+                    {"DATA_LOSS", "limit of 256 times its size"}));
 }
 
 TEST_F(LimitsTest, Decompression) {

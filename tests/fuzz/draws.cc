@@ -48,15 +48,10 @@ constexpr auto kUsualInputs = std::to_array<std::pair<std::string_view, std::str
     {"size n num_elements max_num_elements stop", "2"},
     {"sample_rate", "16000"},
     {"indices partitions segment_ids labels box_ind InvertPermutation.x", "[0,1]"},
-    {"perm", "[1,0]"},
-    {"begin", "[0,0]"},
-    {"strides size_splits seq_lengths bias scale offset mean variance scores", "[1,1]"},
+    {"size_splits seq_lengths scores", "[1,1]"},
     {"block_shape fft_length", "[2]"},
-    {"shape dims multiples end s0 s1 crop_size dense_shape input_shape new_shape output_shape "
-     "padded_shapes Resize.size Slice.size",
-     "[2,2]"},
-    {"input_sizes", "[2,2,2,2]"},
-    {"paddings input_indices sparse_indices SparseFill.indices", "[[0,1],[1,0]]"},
+    {"crop_size dense_shape input_shape new_shape output_shape Resize.size", "[2,2]"},
+    {"input_indices sparse_indices SparseFill.indices", "[[0,1],[1,0]]"},
     {"Map.indices OrderedMap.indices ReverseV2.axis leading_dims", "[0]"},
     {"crops SpaceToBatch.paddings", "[[0,0]]"},
     {"DepthToSpace.input", "[[[[1,2,3,4]]]]"},
@@ -163,6 +158,37 @@ Tensor One(DType dtype) {
   return ParseLiteral(dtype == kString ? "" : "1", dtype).value_or(Tensor::Zeros(dtype, {}));
 }
 
+// The literal for an input whose usual value follows from the theme's shape. Nothing for any other.
+std::optional<std::string> UsualForTheme(const OpSchema& op, std::string_view name,
+                                         const Dims& dims) {
+  const auto is = [&](std::string_view names) { return Lists(names, op, name); };
+  if (dims.empty()) return std::nullopt;
+  if (is("shape dims end s0 s1 padded_shapes input_sizes Slice.size")) return Text(dims);
+  if (is("begin")) return Text(Dims(dims.size(), 0));
+  if (is("strides")) return Text(Dims(dims.size(), 1));
+  if (is("multiples")) return Text(Dims(dims.size(), 2));
+  if (is("Pad.paddings MirrorPad.paddings")) return Text(std::vector(dims.size(), Dims{0, 1}));
+  if (is("perm"))
+    return Text(std::views::iota(0, static_cast<int>(dims.size())) | std::views::reverse);
+  return std::nullopt;
+}
+
+Dims UsualDims(const OpSchema& op, const OpSchema::Argument& input, Dims dims) {
+  const auto is = [&](std::string_view names) { return Lists(names, op, input.name); };
+  const bool is_data = !input.on_host && (input.fixed_type == kInvalid ||
+                                          input.fixed_type == kFloat || is("input x y"));
+  if (!is_data || dims.empty()) return {};
+  const int64_t channels = dims.back();
+  if (is("filter")) return {3, 3, channels, op.name.starts_with("Depthwise") ? 1 : channels};
+  if (is("bias scale offset mean variance")) return {channels};
+  if (is("MatMul.b BatchMatMul.y") && dims.size() > 1) std::swap(dims.back(), dims.rbegin()[1]);
+  if (is("QueueEnqueueMany.components BarrierInsert.values TensorArrayScatter.value "
+         "TensorListScatter.tensor TensorListFrom.tensor")) {
+    dims.insert(dims.begin(), 2);
+  }
+  return dims;
+}
+
 // The input or output whose type or count is the attribute `name`, or null.
 const OpSchema::Argument* ArgumentUsing(const OpSchema& op, const std::string& name) {
   for (const auto* arguments : {&op.inputs, &op.outputs}) {
@@ -183,7 +209,8 @@ AttrValue UsualAttribute(const OpSchema& op, const std::string& name, const Them
   if (is("devices")) return std::vector<std::string>{"/cpu:0", "/cpu:1"};
   if (is("value")) return Tensor::Zeros(theme.dtype, {2});
   if (is("shape")) return PartialShape{theme.dims};
-  if (is("ksize strides")) return Dims{1, 1, 1, 1};
+  if (is("ksize")) return Dims{1, 2, 2, 1};
+  if (is("strides")) return Dims{1, 1, 1, 1};
   if (is("ways block_size window_size num num_split num_partitions")) return 2;
   if (is("component_index")) return 0;
   if (is("Targuments Tnext_func_args Tfinalize_func_args")) return AttrValue::List();
@@ -231,7 +258,7 @@ struct AttributeVarier {
 
 Theme Theme::Draw(Choices choices) {
   static constexpr auto kExtents =
-      std::to_array<int64_t>({2, 1, 3, 0, 4, 5, 8, 17, 33, int64_t{1} << 31});
+      std::to_array<int64_t>({2, 1, 3, 0, 4, 5, 7, 8, 9, 16, 17, 33, 70, int64_t{1} << 31});
   Theme theme{choices.Among(kDTypes), Dims(choices.Among(std::array{2, 4, 1, 3, 0, 5, 8}))};
   for (int64_t& extent : theme.dims) extent = choices.Among(kExtents);
   return theme;
@@ -254,21 +281,14 @@ std::optional<AttrValue> DrawAttribute(const OpSchema& op, const std::string& na
 Tensor DrawInput(const OpSchema& op, const OpSchema::Port& port, const Theme& theme,
                  Choices choices) {
   const OpSchema::Argument& argument = op.inputs[port.argument];
-  if (const auto literal = Usual(kUsualInputs, op, argument.name)) {
+  std::optional<std::string> literal = UsualForTheme(op, argument.name, theme.dims);
+  if (!literal) literal = Usual(kUsualInputs, op, argument.name);
+  if (literal) {
     if (const absl::StatusOr<Tensor> usual = ParseLiteral(*literal, port.dtype); usual.ok()) {
       return Varied(*usual, *PartialShape::Of(usual->shape()).dims, choices);
     }
   }
-  const bool is_data =
-      !argument.on_host && (argument.fixed_type == kInvalid || argument.fixed_type == kFloat ||
-                            Lists("input x y", op, argument.name));
-  Dims dims = is_data ? theme.dims : Dims();
-  if (Lists("QueueEnqueueMany.components BarrierInsert.values TensorArrayScatter.value "
-            "TensorListScatter.tensor TensorListFrom.tensor",
-            op, argument.name)) {
-    dims.insert(dims.begin(), 2);
-  }
-  return Varied(One(port.dtype), dims, choices);
+  return Varied(One(port.dtype), UsualDims(op, argument, theme.dims), choices);
 }
 
 std::vector<FunctionDef> SampleFunctions(const Theme& theme) {

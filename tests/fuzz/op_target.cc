@@ -270,8 +270,10 @@ void Mutate(std::string& input, Random& random) {
   } else if (change == 1) {  // Ops of one family are neighbours.
     const size_t position = std::ranges::find(Schemas(), &op) - Schemas().begin();
     input += UsualNode(position + Schemas().size() - 5 + (random() % 11));
-  } else if (change < 10) {
+  } else if (change < 5) {
     input[random() % 6] = static_cast<char>(random());
+  } else if (change < 8) {
+    for (char& extent : std::span(input).subspan(2, 4)) extent = static_cast<char>(random());
   } else {
     const size_t attributes = AttributesOf(op).size();
     const size_t slot = 1 + (random() % (attributes + op.inputs.size() + 1));
