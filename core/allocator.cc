@@ -134,7 +134,7 @@ FreeList* ThreadsList(SizeClass size) {
 }
 
 void* AllocateFromSystem(size_t bytes) {
-  if (bytes > kLargestPerThread) memory::Require(bytes);
+  memory::Require(bytes);
   void* block = nullptr;
   if (posix_memalign(&block, kBlockAlignment, bytes) != 0) {
     throw OutOfMemory(Text("cannot allocate ", bytes, " bytes on the host"));

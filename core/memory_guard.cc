@@ -1,6 +1,8 @@
 #include "millstream/core/memory_guard.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <utility>
@@ -13,6 +15,9 @@ namespace {
 
 // Asking the kernel takes far less time than touching this much new memory.
 constexpr size_t kBytesBetweenChecks = size_t{32} << 20;
+
+constexpr size_t kReserveBytes = size_t{1} << 20;  // Never touched, so only address space.
+constinit std::atomic<void*> reserve = nullptr;
 
 constinit thread_local size_t unchecked_bytes = 0;
 constinit thread_local size_t ceiling = SIZE_MAX;
@@ -54,7 +59,12 @@ size_t AvailableBytes() {
 
 }  // namespace
 
+void ReleaseReserve() { std::free(reserve.exchange(nullptr)); }
+
 void Require(size_t bytes) {
+  if (reserve.load(std::memory_order_relaxed) == nullptr) {
+    std::free(reserve.exchange(std::malloc(kReserveBytes)));
+  }
   if (bytes > ceiling) throw OutOfMemory(Text(bytes, " bytes are more than ", ceiling));
   if (bytes < kBytesBetweenChecks - unchecked_bytes) {
     unchecked_bytes += bytes;

@@ -29,6 +29,9 @@ void CopyObjects(const T* from, int64_t count, T* to) {
   }
 }
 
+// Frees a block that is kept back, so that there is room to report a failed allocation.
+void ReleaseReserve();
+
 // While one exists, Require() on this thread refuses any one request for more than `bytes`.
 class Ceiling {
  public:

@@ -3,6 +3,8 @@
 #include <exception>
 #include <new>
 
+#include "millstream/core/memory_guard.h"
+
 namespace millstream {
 
 absl::Status InContext(std::string_view context, const absl::Status& status) {
@@ -14,6 +16,7 @@ absl::Status CurrentExceptionAsStatus() {
   try {
     throw;
   } catch (const std::bad_alloc& error) {
+    memory::ReleaseReserve();
     return ResourceExhausted("out of memory: ", error.what());
   } catch (const std::exception& error) {
     return Internal("exception: ", error.what());

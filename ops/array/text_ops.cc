@@ -76,11 +76,16 @@ class ElementFormat {
 
   template <typename T>
   std::string Print(const T& value) const {
+    // Abseil appends from a destructor, where a failed allocation would end the process.
+    constexpr size_t kLongestNumber = 400;
     std::string text;
+    size_t longest = kLongestNumber;
+    if constexpr (std::is_same_v<T, std::string>) longest = value.size();
+    text.reserve(least_length_ + longest);
     // Cannot fail: the pattern was made for this dtype.
     std::ignore =
         absl::FormatUntyped(&text, absl::UntypedFormatSpec(pattern_), {absl::FormatArg(value)});
-    return text;
+    return {text.data(), text.size()};  // Without the spare room.
   }
 
   std::string pattern_;

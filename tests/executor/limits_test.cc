@@ -198,6 +198,19 @@ TEST_F(LimitsTest, WorkingMemoryFarLargerThanTheResult) {
                       {"RESOURCE_EXHAUSTED"}));
 }
 
+TEST_F(LimitsTest, MemoryThatRunsOutInSmallPieces) {
+  if (!kCapped) GTEST_SKIP() << "It would take all that the machine has.";
+  const std::string_view frame = "frame_name=s: 'endless'";
+  EXPECT_TRUE(Refuses(
+      TextNode("none", "OptionalNone") + TextNode("enter", "Enter", {"none", frame}) +
+          TextNode("merge", "Merge", {"enter", "next"}) +
+          TextNode("wrapped", "OptionalFromValue", {"merge"}) +
+          TextNode("has", "OptionalHasValue", {"wrapped"}) +
+          TextNode("switch", "Switch", {"wrapped", "has"}) +
+          TextNode("next", "NextIteration", {"switch:1"}) + TextNode("y", "Exit", {"switch"}),
+      {"RESOURCE_EXHAUSTED"}));
+}
+
 TEST_F(LimitsTest, FoldingConstantsTakesBoundedMemory) {
   std::string graph =
       Int64s("shape", {2'000'000}) + Int("one", 1) + TextNode("n0", "Fill", {"shape", "one"});
