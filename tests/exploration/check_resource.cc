@@ -39,7 +39,8 @@ class Search {
     }
     for (const Op* op : ops_) AddEvents(*op);
     AddPauses();
-    std::ranges::stable_sort(events_, {}, &Event::finish);
+    std::ranges::sort(events_, {},
+                      [](const Event& event) { return std::pair(event.finish, event.row); });
     done_.assign(events_.size(), 0);
   }
 

@@ -86,10 +86,10 @@ class StepView {
     const bool has_own_cause = std::ranges::any_of(
         ops_, [&](const Op* op) { return op->status.code() == code && !WasInterrupted(*op); });
     const bool was_cancelled = std::min(run_.cancelled, journal_.closing.start) < run_.finish;
-    if (!has_own_cause && !(code == Code::kCancelled && was_cancelled) &&
-        !(code == Code::kDeadlineExceeded && run_.has_deadline)) {
-      return "it failed for no reason";
-    }
+    const bool was_stopped = code == Code::kCancelled
+                                 ? was_cancelled
+                                 : code == Code::kDeadlineExceeded && run_.has_deadline;
+    if (!has_own_cause && !was_stopped) return "it failed for no reason";
     for (const Op* op : ops_) {
       const bool waited = WasInterrupted(*op) && op->finish < journal_.closing.start;
       if (code == Code::kDeadlineExceeded && waited &&
