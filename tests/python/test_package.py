@@ -85,8 +85,9 @@ def test_the_source_archive_makes_a_wheel_that_installs(tmp_path):
     (archive,) = tmp_path.glob("*.tar.gz")
     output_of("tar", "-xf", archive, "-C", tmp_path)
     source = tmp_path / archive.name.removesuffix(".tar.gz")
-    # With the same relative paths as in the checkout, the compiler cache has the library.
-    cached = {"CCACHE_BASEDIR": str(source), "CMAKE_CXX_COMPILER_LAUNCHER": "ccache"}
+    # With the compiler and the relative paths of the checkout, the compiler cache has the library.
+    cached = {"CCACHE_BASEDIR": str(source), "CXX": os.environ.get("CXX", "c++")}
+    cached |= {f"CMAKE_{language}_COMPILER_LAUNCHER": "ccache" for language in ("CXX", "CUDA")}
     output_of(*build, "--wheel", "-Cbuild-dir=build", source, env={**os.environ, **cached})
     shutil.rmtree(source)
     (wheel,) = tmp_path.glob("*.whl")
