@@ -79,6 +79,8 @@ inline GraphBuilder BuilderOf(const ResourceRef& ref) { return GraphBuilder::Of(
 template <typename Self, typename R>
 auto Built(const Self& self, R result) {
   Check(BuilderOf(self).TakeError());
+  // With only literals for operands, the error belongs to no graph.
+  if constexpr (std::derived_from<R, Value>) Check(result.status());
   if constexpr (std::same_as<R, Values>) {
     return FromValues(result);
   } else {

@@ -57,7 +57,7 @@ std::string ToName(nb::handle name) {
 }
 
 bool IsOneName(nb::handle names) {
-  if (nb::isinstance<nb::str>(names)) return true;
+  if (nb::isinstance<nb::str>(names) || nb::isinstance<nb::bytes>(names)) return true;
   if (IsList(names)) return false;
   return !names.is_none() && (nb::hasattr(names, "name") || !nb::isinstance<nb::iterable>(names));
 }

@@ -13,7 +13,7 @@ namespace millstream::python {
 namespace {
 
 using ModelLike = Typed<"millstream._types.Model">;
-using ShutdownFunction = Typed<"collections.abc.Callable[[int], object]">;
+using ShutdownFunction = nb::typed<nb::callable, nb::object(int)>;
 
 bool IsPath(nb::handle model) {
   return nb::isinstance<nb::str>(model) || nb::hasattr(model, "__fspath__");
@@ -93,7 +93,8 @@ void Construct(SessionObject* self, const std::optional<ModelLike>& model, int c
   const nb::object source = model.value_or(nb::object(nb::none()));
   nb::object all_ops = nb::tuple(ops);
   if (nb::isinstance<GraphObject>(source)) all_ops = nb::cast<GraphObject&>(source).ops + all_ops;
-  new (self) SessionObject(nb::tuple(all_ops), on_shutdown.value_or(nb::object(nb::none())));
+  new (self) SessionObject(nb::tuple(all_ops),
+                           on_shutdown ? nb::object(*on_shutdown) : nb::object(nb::none()));
   absl::Cleanup undo = [self] { self->~SessionObject(); };
   Open(*self, source, ToNames(tags),
        {.cpu_devices = cpu_devices,

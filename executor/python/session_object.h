@@ -30,7 +30,7 @@ struct SessionObject {
 
 // The base of what keeps its session open for as long as it lives.
 struct SessionPart {
-  Session& session() const { return *nb::inst_ptr<SessionObject>(owner)->session; }
+  Session& session() const { return *nb::cast<SessionObject&>(owner).session; }
 
   int Traverse(visitproc visit, void* arg) const {
     Py_VISIT(owner.ptr());

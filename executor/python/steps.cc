@@ -130,9 +130,17 @@ const std::string& TensorName(const std::string& key, const TensorInfo& info) {
   throw Failure{Unimplemented(key, " is a sparse or ragged tensor; name its parts to run()")};
 }
 
+// Two inputs may be one tensor, which is then fed once if their values agree.
+bool Repeats(const std::string& tensor, nb::handle value, const std::vector<std::string>& fed,
+             const std::vector<nb::handle>& values) {
+  const auto earlier = std::ranges::find(fed, tensor);
+  return earlier != fed.end() && nb::cast<bool>(nb::module_::import_("numpy").attr("array_equal")(
+                                     values[earlier - fed.begin()], value));
+}
+
 struct SignatureCall : SessionPart {
   static SignatureCall Make(nb::handle_t<SessionObject> owner, const std::string& name) {
-    const auto& signatures = nb::inst_ptr<SessionObject>(owner)->signatures;
+    const auto& signatures = nb::cast<SessionObject&>(owner).signatures;
     const auto found = signatures.find(name);
     if (found != signatures.end()) return {{nb::borrow(owner)}, &found->second};
     throw Failure{NotFound("there is no signature ", Quoted(name),
@@ -142,11 +150,14 @@ struct SignatureCall : SessionPart {
   Typed<"dict[str, millstream._types.Array]"> Call(const nb::kwargs& inputs) const {
     StepSpec spec{.targets = nb::inst_ptr<SessionObject>(owner)->signature_targets};
     Exchange exchange;
+    std::vector<nb::handle> given;
     Timeout timeout;
     for (const auto [keyword, value] : inputs) {
       const std::string key = ToName(keyword);
       if (const auto input = signature->inputs.find(key); input != signature->inputs.end()) {
+        if (Repeats(input->second.name, value, spec.feeds, given)) continue;
         spec.feeds.push_back(TensorName(key, input->second));
+        given.push_back(value);
         exchange.Feed(key, value);
       } else if (key != "timeout" || !nb::try_cast(value, timeout)) {
         Check(InvalidArgument("the signature has no input ", Quoted(key),
@@ -213,7 +224,7 @@ void BindSignatures(nb::module_& module, SessionClass& session) {
   session.def("signature", &SignatureCall::Make, "name"_a = "serving_default")
       .def_prop_ro("signatures", [](nb::handle_t<SessionObject> self) {
         nb::dict all;
-        for (const auto& [name, signature] : nb::inst_ptr<SessionObject>(self)->signatures) {
+        for (const auto& [name, signature] : nb::cast<SessionObject&>(self).signatures) {
           all[ToStr(name)] = SignatureCall::Make(self, name);
         }
         return Typed<"dict[str, millstream._core.Signature]">(nb::object(all));

@@ -55,6 +55,7 @@ def test_arrays_and_generic_ops(graph):
         (lambda g, x: g.placeholder("y", "float"), millstream.InvalidArgumentError, "not a dtype"),
         (lambda g, x: g.op("Nope", x), millstream.Error, "Nope"),
         (lambda g, x: g.cond(x > 0, lambda: 1 // 0, lambda: x), ZeroDivisionError, "zero"),
+        (lambda g, x: g.concat([1], [2]), millstream.InvalidArgumentError, "Value"),
         (lambda g, x: bool(x), TypeError, "cond"),
         (lambda g, x: list(x), TypeError, "not iterable"),
     ],

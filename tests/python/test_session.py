@@ -82,12 +82,16 @@ def test_a_signature_is_called_by_keyword(tmp_path):
         graph_def {{ {DOUBLE.decode()} }}
         signature_def {{ key: "serving_default" value {{
             inputs {{ key: "number" {tensor % "x"} }} outputs {{ key: "twice" {tensor % "y"} }}
+            inputs {{ key: "same" {tensor % "x"} }}
         }} }} }}""")
     session = millstream.Session(tmp_path, tags=["serve"])
     serve = session.signature()
     assert list(session.signatures) == ["serving_default"]
     assert (serve.inputs["number"].shape, serve.outputs["twice"].dtype) == ((None,), "float32")
     assert serve(number=[2], timeout=10) == {"twice": [4]}
+    assert serve(number=[2], same=np.int32([2])) == {"twice": [4]}
+    with pytest.raises(millstream.InvalidArgumentError, match="fed twice"):
+        serve(number=[2], same=[3])
     with pytest.raises(millstream.InvalidArgumentError, match='no input "n"; it has: number'):
         serve(n=[2])
     with pytest.raises(millstream.InvalidArgumentError, match="input number, which is missing"):
