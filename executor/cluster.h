@@ -27,7 +27,8 @@ class Site;
 
 struct ClusterOptions {
   // For the sessions on ranks other than 0: custom ops, threads and GPUs. They get their number of
-  // CPU devices from the coordinator's.
+  // CPU devices from the coordinator's. `on_shutdown` is called if a worker stops serving by
+  // itself, for a host that cannot wait for Serve() to finish its kernel.
   SessionOptions worker = {};
 
   // The coordinator pings each worker this often. One that is silent for the timeout is lame, and

@@ -190,6 +190,7 @@ void Member::OnExpiry(int exit_code) {
   }
   exit_code_ = exit_code;
   parts_.AbortAll();  // The serving thread may be in one.
+  if (!dismissed_.load() && options_.worker.on_shutdown) options_.worker.on_shutdown(exit_code);
 }
 
 int Member::Serve() {
@@ -201,14 +202,19 @@ int Member::Serve() {
 absl::Status Member::Shutdown(int exit_code) {
   if (left_.exchange(true)) return absl::OkStatus();
   const absl::Status health = monitor_.health();
+  const Deadline start = Clock::now();
   const bool dismisses = exchange_->rank() == kCoordinator;
   for (int rank = 1; rank < exchange_->size() && dismisses; ++rank) {
     exchange_->Send(rank, {Message::kDismiss, static_cast<Id>(exit_code), Pack(health.ok())});
   }
   if (Leave(dismisses && health.ok()) || !dismisses) return absl::OkStatus();
   if (!health.ok()) return health;
+  std::vector<int> silent;  // A rank that leaves sends one last packet.
+  for (int rank = 1; rank < exchange_->size(); ++rank) {
+    if (!exchange_->HeardFrom(rank, start)) silent.push_back(rank);
+  }
   return Unavailable("not every rank left the job within ", options_.heartbeat_timeout.count(),
-                     " s");
+                     " s. Nothing came from ranks ", silent);
 }
 
 bool Member::Leave(bool together) {

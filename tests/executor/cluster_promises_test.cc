@@ -281,9 +281,23 @@ TEST(ClusterHeartbeatTest, AWorkerThatComputesAtLengthStillAnswers) {
 TEST(ClusterHeartbeatTest, AWorkerStopsServingWhenItsCoordinatorIsSilent) {
   ClusterOptions options = Watchful();
   options.watchdog = 1s;
+  std::atomic<int> told = -1;
+  options.worker.on_shutdown = [&](int exit_code) { told = exit_code; };
   TestCluster job(2, options);
   job.Freeze(0);
   EXPECT_EQ(job.ExitCode(1), HeartbeatWorker::kWatchdogExitCode);
+  EXPECT_EQ(told, HeartbeatWorker::kWatchdogExitCode);
+}
+
+TEST(ClusterHeartbeatTest, AShutdownNamesTheRankThatDoesNotLeave) {
+  ClusterOptions options = TestCluster::Quiet();
+  options.heartbeat_timeout = 1s;
+  TestCluster job(2, options);
+  job.Freeze(1);
+  const absl::Status left = job.rank(0).Shutdown();
+  EXPECT_TRUE(HasCode(left, Code::kUnavailable, "ranks [1]") ||
+              HasCode(left, Code::kUnavailable, "rank 1 on host"))
+      << left;
 }
 
 TEST(ClusterHeartbeatTest, ASignalledWorkerServesUntilItIsShutDown) {

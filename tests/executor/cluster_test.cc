@@ -98,6 +98,22 @@ TEST(ClusterTest, EveryDtypeCrossesAtEverySizeInChunks) {
   }
 }
 
+TEST(ClusterTest, MemoryForLargeTensorsIsReusedOnlyOnceTheyHaveDied) {
+  TestCluster job(2, WithRelay());
+  const Value x = job.graph.Placeholder("x", {DType::kUint8, {-1}});
+  const Value back = Relay(job, 1, x);
+  const auto echo = [&](uint8_t fill) {
+    Tensor value(DType::kUint8, {33 << 20});
+    std::memset(value.mutable_data(), fill, value.bytes());
+    return Unwrap(job.Fetch(back, {{x, value}}));
+  };
+  const Tensor kept = echo(1);
+  EXPECT_EQ(echo(2).values<uint8_t>().back(), 2);
+  EXPECT_EQ(echo(3).values<uint8_t>().back(), 3);
+  EXPECT_EQ(kept.values<uint8_t>().back(), 1);
+  EXPECT_TRUE(kept.writable());
+}
+
 TEST(ClusterTest, LargeConstantsAndManySmallOnesTravelWithTheirPart) {
   TestCluster job(2);
   const Value x = job.graph.Placeholder("x", kInt);
