@@ -119,7 +119,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the path of time_cluster")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seconds", type=float, default=0.7, help="for each figure")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
     arguments = parser.parse_args()
     pair = ["step", "queue", *map(str, SIZES_MIB)]
 
@@ -136,7 +136,9 @@ def main() -> None:
             print("\nµs a step (rank 0's processor time), with one worker and with all")
             for btl, ranks in product(("tcp", "vader"), RANKS):
                 got = run(btl, ranks, ["step", "fan_out"])
-                cells = [f"{got[f'{x}_us']:.1f} ({got[f'{x}_cpu_us']:.1f})" for x in ("step", "fan_out")]
+                cells = [
+                    f"{got[f'{x}_us']:.1f} ({got[f'{x}_cpu_us']:.1f})" for x in ("step", "fan_out")
+                ]
                 print(f"  {btl}, {ranks} ranks:", ", ".join(cells))
             idle = run_millstream(arguments.program, graph, 5, "tcp", 2, ["idle"])
             print("Idle, percent of a core:", *(f"{share:.1f}" for share in idle.values()))

@@ -174,14 +174,13 @@ class Analysis {
 };
 
 void AddWait(Census::Stalled& client, const Resource* resource) {
-  if (resource == nullptr) {
-    client.waits_for_others = true;
-  } else if (resource->kind() == Mutex::kKind) {
+  const std::string_view kind = resource != nullptr ? resource->kind() : "";
+  if (kind == Mutex::kKind) {
     const Client::Id holder = static_cast<const Mutex&>(*resource).holder();
     const bool holds_still = holder.client && holder.client->step() == holder.step;
     client.mutexes.push_back(
         {resource->Title(), holds_still ? Census::IdOf(holder.client.get()) : 0});
-  } else if (resource->kind() != Part::kKind && resource->kind() != Launch::kKind) {
+  } else if (kind != Part::kKind && kind != Launch::kKind) {
     client.waits_for_others = true;
   }
 }

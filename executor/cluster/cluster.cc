@@ -21,7 +21,7 @@ bool LaunchedWithOthers() {
 
 absl::Status Check(const ClusterOptions& options) {
   const double interval = options.heartbeat_interval.count();
-  if (!(interval > 0 && options.heartbeat_timeout.count() > 0)) {
+  if (!(interval > 0) || !(options.heartbeat_timeout.count() > 0)) {
     return InvalidArgument("the heartbeat's interval and timeout must be above 0, not ", interval,
                            " s and ", options.heartbeat_timeout.count(), " s");
   }

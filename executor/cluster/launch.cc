@@ -159,6 +159,7 @@ void Launch::Settle() {
     const SplitPlan::Share& part = plan_->shares[share];
     const auto in_doubt = [self = Self(), &part] {
       std::vector<std::string> doubts;
+      doubts.reserve(part.takes.size());
       for (const std::string& node : part.takes) {
         doubts.push_back(Text("node ", Quoted(node), " on rank ", part.rank,
                               ": it may have taken something that was not put back"));

@@ -2,7 +2,6 @@
 // so the bytes carry no field names, versions or byte order.
 #pragma once
 
-#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -56,7 +55,7 @@ class Unpacker {
   template <typename T>
   void Read(T& value) {
     if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
-      std::memcpy(&value, Take(sizeof(value)).data(), sizeof(value));
+      Take(sizeof(value)).copy(reinterpret_cast<char*>(&value), sizeof(value));
     } else if constexpr (std::is_same_v<T, absl::Status>) {
       const auto code = Next<absl::StatusCode>();
       value = {code, Next<std::string>()};
