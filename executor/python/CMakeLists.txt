@@ -31,6 +31,9 @@ set_target_properties(millstream_python_core PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} VISIBILITY_INLINES_HIDDEN ON
   INSTALL_RPATH $ORIGIN/lib INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(millstream_python_core PRIVATE millstream absl::synchronization Python::NumPy)
+# An RPATH, unlike a RUNPATH, leaves the interpreter's own in force. Conda's then loads its own
+# libstdc++, and not the system's, which is too old for a TensorFlow that is imported later.
+target_link_options(millstream_python_core PRIVATE LINKER:--disable-new-dtags)
 set_source_files_properties(arrays.cc PROPERTIES COMPILE_DEFINITIONS
   NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION)
 set_source_files_properties(module.cc PROPERTIES COMPILE_DEFINITIONS

@@ -46,6 +46,12 @@ def test_the_documented_examples_agree_with_the_stubs(tmp_path):
     )
 
 
+def test_the_interpreters_own_library_path_stays_in_force():
+    """Otherwise conda's Python would load the system's libstdc++, and then fail on TensorFlow."""
+    (core,) = PACKAGE.glob("_core.*.so")
+    assert re.findall(r"\((R\w*PATH)\)", output_of("readelf", "--dynamic", core)) == ["RPATH"]
+
+
 def test_a_missing_library_is_named_with_its_package(tmp_path):
     copy = tmp_path / "millstream"
     shutil.copytree(PACKAGE, copy, ignore=shutil.ignore_patterns("bin"))

@@ -1,38 +1,22 @@
-#!/usr/bin/env python3
 """Times calls from Python beside tf.compat.v1.Session, on the same graph in one process.
 
-PYTHONPATH=build/python build/venv/bin/python bench/tensorflow/python_calls.py
+PYTHONPATH=build/python build/venv/bin/python -m bench.python_calls
 """
 
-import os
-import statistics
 import sys
-import timeit
-from collections.abc import Callable
 from typing import Any
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import millstream
 import numpy as np
-import tensorflow as tf
+
+from bench.side_by_side import Step, median_microseconds, tf
 
 GOAL = 40  # For the first row.
-ROUNDS = 7
-ROUND_SECONDS = 0.02
 
 
-def median_microseconds(*calls: Callable[[], Any]) -> list[float]:
-    """The calls take turns, so that a change in the machine's speed affects all alike."""
-    results = [call() for call in calls]
-    for result in results:
-        np.testing.assert_array_equal(result, results[0])
-    counts = [max(1, int(ROUND_SECONDS / timeit.timeit(call, number=5) * 5)) for call in calls]
-    rounds = [
-        [timeit.timeit(call, number=n) / n * 1e6 for call, n in zip(calls, counts, strict=True)]
-        for _ in range(ROUNDS)
-    ]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+def time_both(theirs: Step, ours: Step) -> list[float]:
+    np.testing.assert_array_equal(ours(), theirs())
+    return median_microseconds(theirs, ours, round_seconds=0.05)
 
 
 def main() -> int:
@@ -43,7 +27,7 @@ def main() -> int:
     theirs, ours = tf.compat.v1.Session(graph=graph), millstream.Session(graph)
 
     def by_name(fetch: str, value: Any) -> list[float]:
-        return median_microseconds(
+        return time_both(
             lambda: theirs.run([fetch], {"x:0": value}), lambda: ours.run([fetch], {"x:0": value})
         )
 
@@ -52,9 +36,7 @@ def main() -> int:
     rows = {
         "One op on a NumPy array of one float": by_name("y:0", small),
         "The same on a Python float": by_name("y:0", 1.0),
-        "The same, prepared": median_microseconds(
-            lambda: their_step(small), lambda: our_step(small)
-        ),
+        "The same, prepared": time_both(lambda: their_step(small), lambda: our_step(small)),
         "A list of 1,000 floats": by_name("y:0", [1.0] * 1000),
         "Feeding 16 MB, fetching one element": by_name("first:0", large),
         "The same from float64": by_name("first:0", large.astype(np.float64)),
