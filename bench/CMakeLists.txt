@@ -10,9 +10,6 @@ file(GLOB benchmarks CONFIGURE_DEPENDS *_bench.cc)
 add_executable(millstream_bench ${benchmarks})
 target_link_libraries(millstream_bench PRIVATE crowd millstream benchmark::benchmark_main)
 
-add_executable(time_c_api tensorflow/time_c_api.cc)
-target_link_libraries(time_c_api PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-
 add_executable(millstream_scale scale.cc)
 target_link_libraries(millstream_scale PRIVATE millstream)
 
@@ -21,3 +18,10 @@ if(TARGET millstream_mpi)
 endif()
 
 add_subdirectory(schedulers)
+
+# What `./dev bench` runs.
+add_custom_target(benchmarks)
+add_dependencies(benchmarks millstream_runtime millstream_bench schedulers_bench)
+if(TARGET millstream_python)
+  add_dependencies(benchmarks millstream_python)
+endif()

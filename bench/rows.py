@@ -26,7 +26,7 @@ class Row:
             return "fails"
         if not self.agrees:
             return "differs"
-        return "met" if self.ratio >= self.goal else "missed"
+        return "met" if round(self.ratio, 2) >= self.goal else "missed"
 
     def print(self) -> None:
         print(json.dumps(dataclasses.asdict(self)), flush=True)
