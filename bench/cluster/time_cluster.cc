@@ -156,7 +156,7 @@ int main(int argc, char** argv) {
 
   for (const std::string& measure : measures) {
     const bool is_size = std::isdigit(measure[0]) != 0;
-    if (measure != "step" && !(is_size && std::stoll(measure) < 2048)) continue;
+    if (measure != "step" && (!is_size || std::stoll(measure) >= 2048)) continue;
     const double seconds = PingPong(rank, total, is_size ? std::stoll(measure) << 20 : 4);
     if (rank == 0) Print(is_size ? "bare_" + measure + "_us" : "bare_us", 1e6 * seconds);
   }

@@ -2,6 +2,7 @@
 // never sees the host program's messages.
 #include <array>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include <mpi.h>
@@ -27,8 +28,7 @@ class MpiTransport final : public Transport {
   ~MpiTransport() override {
     if (!left_) {
       // Finalising would wait for the rank that is lost, and MPI may yet touch these buffers.
-      static auto& abandoned = *new std::vector<std::unique_ptr<Buffers>>;
-      abandoned.push_back(std::move(buffers_));
+      std::ignore = buffers_.release();
       return;
     }
     if (requests_[0] != MPI_REQUEST_NULL) MPI_Cancel(requests_.data());

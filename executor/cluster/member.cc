@@ -201,7 +201,7 @@ int Member::Serve() {
 
 absl::Status Member::Shutdown(int exit_code) {
   if (left_.exchange(true)) return absl::OkStatus();
-  const absl::Status health = monitor_.health();
+  absl::Status health = monitor_.health();
   const Deadline start = Clock::now();
   const bool dismisses = exchange_->rank() == kCoordinator;
   for (int rank = 1; rank < exchange_->size() && dismisses; ++rank) {

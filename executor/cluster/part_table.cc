@@ -9,7 +9,7 @@ absl::StatusOr<std::shared_ptr<const PartPlan>> Compile(
     const Message& install, const std::shared_ptr<executor::SessionRuntime>& runtime) try {
   MILLSTREAM_ASSIGN_OR_RETURN(ReceivedPart received, ReadPart(install, runtime->ops()));
   const auto terms = Unpack<PartTerms>(install.fields);
-  const auto part = std::make_shared<PartPlan>();
+  auto part = std::make_shared<PartPlan>();
   part->channels_out = PartPlan::Bind(received.program);
   part->step_takes = terms.takes;
   received.program.can_undo = !terms.writes;

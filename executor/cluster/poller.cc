@@ -22,6 +22,14 @@ constexpr milliseconds kNeglect{1};
 // A transfer of which no chunk has finished for this long is slow or stuck, and needs no haste.
 constexpr milliseconds kSlowTransfer{200};
 
+// A yield that takes this long has lost the core for a whole time slice, to a thread that computes.
+// After a few of those, the shortest sleep is quicker for a while: the kernel favours a sleeper.
+constexpr milliseconds kSlowYield{1};
+constexpr int kCrowdingPerSlowYield = 8;
+constexpr int kCrowded = 20;
+constexpr milliseconds kCrowdedFor{100};
+constexpr microseconds kNap{10};
+
 }  // namespace
 
 void Poller::Start() {
@@ -42,8 +50,7 @@ void Poller::Attendance::Poll(absl::FunctionRef<bool()> satisfied) {
     if (read && satisfied()) return;
     const Deadline now = Clock::now();
     if (now > give_up && !poller_.IsTransferring(now)) return poller_.HandOver();
-    if (!read)
-      std::this_thread::yield();  // The rank that will answer may be waiting for this core.
+    if (!read) poller_.Breathe(now);
   }
 }
 
@@ -89,12 +96,29 @@ bool Poller::IsTransferring(Deadline now) const {
   return link_.transferring() && QuietFor(now) < kSlowTransfer;
 }
 
+// Between two busy polls. The rank that will answer may be waiting for this core.
+void Poller::Breathe(Deadline now) {
+  if (now < crowded_until_.load(std::memory_order_relaxed))
+    return std::this_thread::sleep_for(kNap);
+  std::this_thread::yield();
+  const Deadline later = Clock::now();
+  const int change = later - now > kSlowYield ? kCrowdingPerSlowYield : -1;
+  const int crowding = std::clamp(crowding_.load(std::memory_order_relaxed) + change, 0, kCrowded);
+  crowding_.store(crowding, std::memory_order_relaxed);
+  if (crowding == kCrowded) crowded_until_.store(later + kCrowdedFor, std::memory_order_relaxed);
+}
+
 void Poller::Rest(Doorbell& bell, std::atomic<bool>* resting) {
   const Deadline now = Clock::now();
   const Clock::duration quiet = QuietFor(now);
-  if (quiet < kBusyPolling || IsTransferring(now)) return std::this_thread::yield();
+  if (quiet < kBusyPolling || IsTransferring(now)) return Breathe(now);
   if (resting != nullptr) *resting = true;
-  bell.Sleep(now + std::min<Clock::duration>(quiet / kSilencePerPause, kLongestPause));
+  const auto pause = std::min<Clock::duration>(quiet / kSilencePerPause, kLongestPause);
+  if (pause < kSlowYield && now < crowded_until_.load(std::memory_order_relaxed)) {
+    std::this_thread::sleep_for(pause);  // A doorbell would yield first.
+  } else {
+    bell.Sleep(now + pause);
+  }
   if (resting != nullptr) *resting = false;
 }
 

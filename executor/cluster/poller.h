@@ -65,6 +65,7 @@ class Poller {
   void HandOver();
   bool IsTransferring(Deadline now) const;
   Clock::duration QuietFor(Deadline now) const;
+  void Breathe(Deadline now);
   void Rest(Doorbell& bell, std::atomic<bool>* resting);
 
   const Link& link_;
@@ -73,6 +74,8 @@ class Poller {
   std::atomic<int> attendants_ = 0;
   std::atomic<bool> polled_ = false;  // By another thread, since the background thread last looked.
   std::atomic<bool> server_resting_ = false;
+  std::atomic<int> crowding_ = 0;  // Rises with each slow yield, and falls with each quick one.
+  std::atomic<Deadline> crowded_until_ = Deadline();
   std::atomic<bool> stopped_ = false;
   Doorbell server_bell_;
   Doorbell background_bell_;
