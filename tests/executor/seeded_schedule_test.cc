@@ -92,6 +92,7 @@ std::vector<std::string> ReadADataset(uint64_t seed) {
   const Trace trace = session.StopTrace();
   EXPECT_EQ(trace.lanes.size(), 1);
   std::vector<std::string> order;
+  order.reserve(trace.spans.size());
   for (const Trace::Span& span : trace.spans) order.push_back(trace.nodes[span.node].name);
   return order;
 }

@@ -180,6 +180,7 @@ TEST_F(TraceTest, HasALaneForEachThreadAndMayStopWhileTheyRun) {
     EXPECT_GE(trace.lanes.size(), 2);
   }
   session.Close();
+  producer.get();
 }
 
 TEST_F(TraceTest, HasALaneForAStream) {

@@ -24,7 +24,7 @@ constexpr double kTolerance = 1e-3;
 absl::StatusOr<Trace> Rehearse(const BenchArguments& arguments, const Model& model,
                                const Trial& trial, Session& session) {
   const std::atomic<std::optional<int>> shutdown_code;
-  Clients clients(session, shutdown_code, arguments.run.timeout, /*cluster=*/nullptr);
+  Clients clients(session, shutdown_code, arguments.run.timeout, /*graceful=*/nullptr);
   const auto run = [&](const Job& job, int64_t steps) {
     int64_t done = 0;
     return clients.Run(job, done, steps).status();
