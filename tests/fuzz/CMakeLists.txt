@@ -4,7 +4,8 @@ list(FILTER sources EXCLUDE REGEX "/(fuzzer|fuzz_test)\\.cc$")
 add_library(fuzz_targets OBJECT ${sources}
   ${PROJECT_SOURCE_DIR}/core/formats/checksum.cc ${PROJECT_SOURCE_DIR}/core/formats/table.cc)
 target_link_libraries(fuzz_targets PUBLIC
-  test_support protobuf::libprotobuf ZLIB::ZLIB ${ISAL_LIBRARY} ${LEVELDB_LIBRARY})
+  test_support protobuf::libprotobuf ZLIB::ZLIB
+  ${MILLSTREAM_ISAL_LIBRARY} ${MILLSTREAM_LEVELDB_LIBRARY})
 target_compile_definitions(fuzz_targets PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/docs/examples")
 
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
