@@ -70,19 +70,16 @@ target_include_directories(millstream SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(millstream
   PUBLIC absl::any_invocable absl::inlined_vector absl::flat_hash_map absl::status absl::statusor
          Threads::Threads
-  PRIVATE absl::str_format absl::strings Eigen3::Eigen hwy::hwy nlohmann_json::nlohmann_json
+  PRIVATE absl::str_format absl::strings hwy::hwy nlohmann_json::nlohmann_json
           protobuf::libprotobuf spdlog::spdlog_header_only TBB::tbb ZLIB::ZLIB ${CMAKE_DL_LIBS}
           ${MILLSTREAM_ISAL_LIBRARY} ${MILLSTREAM_LEVELDB_LIBRARY})
 # Little of spdlog and fmt is used, and loading them would add a tenth to the time to a first result.
 target_compile_definitions(millstream PRIVATE FMT_HEADER_ONLY)
 # These leave their loops for the compiler to vectorise.
 set_source_files_properties(ops/math/axis_ops.cc ops/math/cast.cc ops/math/select_ops.cc
-  ops/array/indices.cc ops/array/sparse_ops.cc ops/media/resize_ops.cc ops/media/signal_ops.cc
-  ops/nn/batch_norm_ops.cc
+  ops/array/fill_ops.cc ops/array/indices.cc ops/array/sparse_ops.cc ops/media/resize_ops.cc
+  ops/media/signal_ops.cc ops/nn/batch_norm_ops.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
-# Without this, each complex product checks for infinities.
-set_source_files_properties(ops/media/fourier.cc
-  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
 # nodelete: pool and timer threads are never joined, so their code must stay mapped.
 target_link_options(millstream PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/executor/exports.map

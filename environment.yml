@@ -11,7 +11,6 @@ dependencies:
   - ccache
   - pkg-config
   - cli11
-  - eigen
   - isa-l
   - leveldb
   - libabseil

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "millstream/core/lock.h"
+#include "millstream/ops/array/bits.h"
 #include "millstream/ops/array/layout.h"
 #include "millstream/ops/families.h"
 #include "millstream/ops/media/fourier.h"
@@ -22,15 +23,21 @@ class FourierCache {
     return FourierCache();
   }
 
-  // Calls `body(fourier, work, i)` for each i in [0, count).
-  void ForEach(
-      Device& device, int64_t length, int64_t count,
-      absl::FunctionRef<void(const RealFourier&, RealFourier::Workspace&, int64_t)> body) const {
-    const std::shared_ptr<const RealFourier> fourier = Get(length);
-    device.pool().ParallelFor(count, fourier->nanoseconds_each(), [&](int64_t begin, int64_t end) {
-      RealFourier::Workspace work(*fourier);
-      for (int64_t i = begin; i < end; ++i) body(*fourier, work, i);
-    });
+  // Calls `body(fourier, work, first, count)` on groups that cover [0, signals). Each fits in the
+  // columns of `work`.
+  void ForEachGroup(
+      Device& device, DType dtype, int64_t length, int64_t signals,
+      absl::FunctionRef<void(const RealFourier&, Tensor&, int64_t, int64_t)> body) const {
+    const std::shared_ptr<const RealFourier> fourier = Get(dtype, length);
+    const int64_t columns = fourier->ColumnsFor(signals);
+    const auto transform = [&](int64_t begin, int64_t end) {
+      Tensor work = fourier->NewWorkspace(columns);
+      for (int64_t first = begin * columns; first < end * columns; first += columns) {
+        body(*fourier, work, first, std::min(columns, signals - first));
+      }
+    };
+    device.pool().ParallelFor((signals + columns - 1) / columns, fourier->nanoseconds_per_matrix(),
+                              transform);
   }
 
  private:
@@ -39,11 +46,11 @@ class FourierCache {
     std::shared_ptr<const RealFourier> last ABSL_GUARDED_BY(lock);
   };
 
-  std::shared_ptr<const RealFourier> Get(int64_t length) const {
+  std::shared_ptr<const RealFourier> Get(DType dtype, int64_t length) const {
     State& state = *state_;
     const LockGuard guard(state.lock);
     if (!state.last || state.last->length() != length) {
-      state.last = std::make_shared<RealFourier>(length);
+      state.last = std::make_shared<RealFourier>(dtype, length);
     }
     return state.last;
   }
@@ -52,10 +59,14 @@ class FourierCache {
 };
 
 // Transforms the last axis, of which it reads only as much as it needs.
-template <typename From, typename To>
+template <bool kForward>
 absl::StatusOr<Tensor> Transform(Device& device, const Tensor& input, const Ints& fft_length,
+                                 const Attr<DType>& real, const Attr<DType>& complex,
                                  const FourierCache& cache) {
-  constexpr bool kForward = std::is_floating_point_v<From>;
+  if (!(*real == DType::kFloat && *complex == DType::kComplex64) &&
+      !(*real == DType::kDouble && *complex == DType::kComplex128)) {
+    return InvalidArgument("cannot transform between ", *real, " and ", *complex);
+  }
   if (input.rank() == 0 || fft_length.size() != 1 || fft_length[0] < 0) {
     return InvalidArgument("cannot transform ", input, " with fft_length ", fft_length,
                            ": it takes one length, which is not negative, and at least one axis");
@@ -69,45 +80,32 @@ absl::StatusOr<Tensor> Transform(Device& device, const Tensor& input, const Ints
                            " values on the last axis of ", input, "; pad it with zeros");
   }
   MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, Shape::From(extents));
-  if (input.size() == 0 || length == 0) return Tensor::Zeros(kDTypeOf<To>, shape);
-  Tensor result(kDTypeOf<To>, shape);
-  cache.ForEach(device, length, input.size() / given,
-                [&](const RealFourier& fourier, RealFourier::Workspace& work, int64_t row) {
-                  const From* const from = input.data<From>() + (row * given);
-                  To* const to = result.mutable_data<To>() + (row * extents.back());
-                  if constexpr (kForward) {
-                    std::copy_n(from, length, work.signal.begin());
-                    fourier.Forward(work);
-                    std::ranges::copy(work.spectrum, to);
-                  } else {
-                    std::copy_n(from, bins, work.spectrum.begin());
-                    fourier.Inverse(work);
-                    std::ranges::copy(work.signal, to);
-                  }
-                });
-  return result;
-}
+  const DType dtype = kForward ? *complex : *real;
+  if (input.size() == 0 || length == 0) return Tensor::Zeros(dtype, shape);
 
-absl::StatusOr<Kernel> MakeTransform(const KernelSetup& setup) {
-  const DType from = setup.inputs[0].dtype;
-  const DType to = setup.outputs[0].dtype;
-  absl::StatusOr<Kernel> kernel = InvalidArgument("cannot transform ", from, " to ", to);
-  const auto consider = [&]<typename From, typename To>() {
-    if (from == kDTypeOf<From> && to == kDTypeOf<To>)
-      kernel = BindKernel(setup, Transform<From, To>);
-  };
-  if (setup.schema.name == "RFFT") {
-    consider.operator()<float, std::complex<float>>();
-    consider.operator()<double, std::complex<double>>();
-  } else {
-    consider.operator()<std::complex<float>, float>();
-    consider.operator()<std::complex<double>, double>();
-  }
-  return kernel;
+  // From here on, a complex number is two real ones.
+  const int64_t signals = input.size() / given;
+  const int64_t stride = kForward ? given : 2 * given;
+  const int64_t read = kForward ? length : 2 * bins;
+  const int64_t written = kForward ? 2 * bins : length;
+  const Tensor from = Reinterpreted(input, *real, {signals, stride});
+  Tensor to(*real, {signals, written});
+  cache.ForEachGroup(device, *real, length, signals,
+                     [&](const RealFourier& fourier, Tensor& work, int64_t first, int64_t count) {
+                       const int64_t columns = work.dim(1);
+                       device.Copy(StridedCopy::Of({read, count}, {first * stride, {1, stride}},
+                                                   {0, {columns, 1}}),
+                                   from, work);
+                       const int64_t at = kForward ? fourier.Forward(work) : fourier.Inverse(work);
+                       device.Copy(StridedCopy::Of({count, written}, {at, {1, columns}},
+                                                   {first * written, {written, 1}}),
+                                   work, to);
+                     });
+  return Reinterpreted(to, dtype, shape);
 }
 
 // [samples, channels] to [channels, frames, bins]. Each frame gets a periodic Hann window, and is
-// padded to a power of two.
+// padded to a power of two. Doubles keep quiet bins accurate enough to take logarithms of.
 absl::StatusOr<Tensor> AudioSpectrogram(Device& device, const Tensor& input,
                                         const Attr<int64_t>& window_size,
                                         const Attr<int64_t>& stride, const Attr<bool>& squared,
@@ -127,20 +125,29 @@ absl::StatusOr<Tensor> AudioSpectrogram(Device& device, const Tensor& input,
   std::vector<double> window(size);
   for (int64_t i = 0; i < size; ++i)
     window[i] = 0.5 - (0.5 * std::cos(2 * std::numbers::pi * i / size));
-  cache.ForEach(device, length, channels * frames,
-                [&](const RealFourier& fourier, RealFourier::Workspace& work, int64_t row) {
-                  const float* const from =
-                      input.data<float>() + (row % frames * *stride * channels) + (row / frames);
-                  for (int64_t i = 0; i < size; ++i)
-                    work.signal[i] = from[i * channels] * window[i];
-                  fourier.Forward(work);
-                  float* to = result.mutable_data<float>() + (row * shape[2]);
-                  for (const RealFourier::Complex bin : work.spectrum) {
-                    const auto power =
-                        static_cast<float>((bin.real() * bin.real()) + (bin.imag() * bin.imag()));
-                    *to++ = *squared ? power : std::sqrt(power);
-                  }
-                });
+  const int64_t bins = shape[2];
+  const auto analyse = [&](const RealFourier& fourier, Tensor& work, int64_t first, int64_t count) {
+    const int64_t columns = work.dim(1);
+    double* const signals = work.mutable_data<double>();
+    std::fill(signals + (size * columns), signals + (length * columns), 0);
+    for (int64_t column = 0, row = first; column < count; ++column, ++row) {
+      const float* const from =
+          input.data<float>() + (row % frames * *stride * channels) + (row / frames);
+      for (int64_t i = 0; i < size; ++i) {
+        signals[(i * columns) + column] = from[i * channels] * window[i];
+      }
+    }
+    const double* const spectra = signals + fourier.Forward(work);
+    float* to = result.mutable_data<float>() + (first * bins);
+    for (int64_t column = 0; column < count; ++column) {
+      const double* bin = spectra + column;
+      for (int64_t i = 0; i < bins; ++i, bin += 2 * columns) {
+        const auto power = static_cast<float>((bin[0] * bin[0]) + (bin[columns] * bin[columns]));
+        *to++ = *squared ? power : std::sqrt(power);
+      }
+    }
+  };
+  cache.ForEachGroup(device, DType::kDouble, length, channels * frames, analyse);
   return result;
 }
 
@@ -175,7 +182,8 @@ class MelCepstrum {
     return mel;
   }
 
-  absl::StatusOr<Tensor> Of(const Tensor& spectrogram, int64_t sample_rate) const {
+  absl::StatusOr<Tensor> Of(TaskRunner& pool, const Tensor& spectrogram,
+                            int64_t sample_rate) const {
     if (spectrogram.rank() != 3 || spectrogram.dim(2) < 2 || sample_rate <= 0) {
       return InvalidArgument("the spectrogram ", spectrogram,
                              " must be [channels,frames,bins] with ",
@@ -193,11 +201,14 @@ class MelCepstrum {
     Tensor result(DType::kFloat, shape);
     if (result.size() == 0) return result;
     const std::vector<Share> shares = ShareOutBins(bin_hertz);
-    std::vector<double> energies(bands_ + 2);
-    for (int64_t frame = 0; frame < shape[0] * shape[1]; ++frame) {
-      Analyse(spectrogram.data<float>() + (frame * bins), shares, energies,
-              result.mutable_data<float>() + (frame * coefficients_));
-    }
+    const auto each = static_cast<double>((3 * shares.size()) + (bands_ * coefficients_ / 4));
+    pool.ParallelFor(shape[0] * shape[1], each, [&](int64_t begin, int64_t end) {
+      std::vector<double> energies(bands_ + 2);
+      for (int64_t frame = begin; frame < end; ++frame) {
+        Analyse(spectrogram.data<float>() + (frame * bins), shares, energies,
+                result.mutable_data<float>() + (frame * coefficients_));
+      }
+    });
     return result;
   }
 
@@ -248,17 +259,19 @@ class MelCepstrum {
   std::vector<double> cosines_;  // [coefficients, bands]
 };
 
-absl::StatusOr<Tensor> Mfcc(const Tensor& spectrogram, int64_t sample_rate,
+absl::StatusOr<Tensor> Mfcc(Device& device, const Tensor& spectrogram, int64_t sample_rate,
                             const MelCepstrum& cepstrum) {
-  return cepstrum.Of(spectrogram, sample_rate);
+  return cepstrum.Of(device.pool(), spectrogram, sample_rate);
 }
 
 }  // namespace
 
 void RegisterSignalOps(OpRegistry& ops) {
   constexpr std::string_view kRest = "fft_length: int32, Treal=float32, Tcomplex=complex64)";
-  ops.Define(kPure, Text("RFFT(input: Treal, ", kRest, " -> output: Tcomplex")).Cpu(MakeTransform);
-  ops.Define(kPure, Text("IRFFT(input: Tcomplex, ", kRest, " -> output: Treal")).Cpu(MakeTransform);
+  ops.Define(kPure, Text("RFFT(input: Treal, ", kRest, " -> output: Tcomplex"))
+      .Cpu(Transform<true>);
+  ops.Define(kPure, Text("IRFFT(input: Tcomplex, ", kRest, " -> output: Treal"))
+      .Cpu(Transform<false>);
   ops.Define(kPure,
              "AudioSpectrogram(input: float32, window_size, stride, magnitude_squared=false) "
              "-> spectrogram: float32")

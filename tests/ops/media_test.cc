@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "millstream/tests/support/small_integers.h"
 #include "millstream/tests/support/test_graph.h"
 
 namespace millstream::testing {
@@ -86,6 +87,31 @@ TEST(FourierTest, FindsAToneAndInvertsAtAnyLength) {
         << length;
     EXPECT_TENSOR(RunOp("IRFFT", {spectrum, Ints({length})}, {{"Treal", DType::kDouble}}), tone,
                   1e-8);
+  }
+}
+
+using FourierLanesTest = SmallIntegersTest;
+
+// The lengths take each kind of pass and the convolution. The counts leave lanes unused.
+TEST_F(FourierLanesTest, MatchesTheDefinitionForAnyNumberOfSignals) {
+  int round = 0;
+  for (const int32_t length : {1, 2, 6, 16, 37, 45, 60, 62, 74, 77, 128}) {
+    for (const int64_t signals : {2, 3, 16, 37, 70}) {
+      UseTargetOf(round++);
+      const Tensor x = Random({signals, length});
+      const int64_t bins = (length / 2) + 1;
+      const Tensor spectra = Unwrap(RunOp("RFFT", {x, Ints({length})}));
+      ASSERT_EQ(spectra.shape(), (Shape{signals, bins}));
+      for (int64_t at = 0; at < spectra.size(); ++at) {
+        std::complex<double> error = spectra.values<std::complex<float>>()[at];
+        const double step = -2 * std::numbers::pi * static_cast<double>(at % bins) / length;
+        for (int i = 0; i < length; ++i) {
+          error -= double{x.data<float>()[(at / bins * length) + i]} * std::polar(1.0, step * i);
+        }
+        ASSERT_LT(std::abs(error), 1e-4) << Text(x.shape(), " at ", at);
+      }
+      EXPECT_TENSOR(RunOp("IRFFT", {spectra, Ints({length})}), x, 1e-5);
+    }
   }
 }
 
