@@ -112,13 +112,13 @@ void FindLargest(std::span<const T> row, int64_t k, std::vector<std::pair<T, int
   };
   kept.clear();
   for (int64_t i = 0; i < k; ++i) kept.emplace_back(row[i], i);
-  T bar = keep_best();
+  T bar = std::ranges::max_element(kept, precedes)->first;
   for (int64_t i = k; i < std::ssize(row); ++i) {
     if (!exceeds(row[i], bar)) continue;
     kept.emplace_back(row[i], i);
     if (std::ssize(kept) == 2 * k) bar = keep_best();
   }
-  keep_best();
+  if (std::ssize(kept) > k) keep_best();
   std::sort(kept.begin(), kept.end(), precedes);
   for (int64_t i = 0; i < k; ++i) std::tie(values[i], indices[i]) = kept[i];
 }

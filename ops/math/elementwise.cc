@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "millstream/ops/math/block_loops.h"
 #include "millstream/ops/math/cast.h"
 #include "millstream/ops/math/functor_table.h"
 #include "millstream/ops/math/tiling.h"
@@ -133,6 +134,11 @@ absl::StatusOr<Elementwise> Elementwise::Find(std::string_view op, DType dtype) 
     found.loop_ = vectorised;
     found.nanoseconds_ = 0.04 * static_cast<double>(SizeOf(found.computed_));
   }
+  found.own_type_loop_ = dtype == found.computed_ ? found.loop_ : nullptr;
+  if (const Loop blocks = FindBlockLoop(op, dtype); blocks != nullptr) {
+    found.own_type_loop_ = blocks;
+    found.nanoseconds_ = 0.04 * static_cast<double>(SizeOf(dtype));
+  }
   return found;
 }
 
@@ -148,7 +154,8 @@ absl::Status Elementwise::Apply(Device& device, Source x, Source y, Tensor& z) c
     return InvalidArgument("the inputs must have one shape, but they are ", x.tensor, " and ",
                            y.tensor);
   }
-  if (dtype_ == computed_) return ApplyComputed(device, x, y, z);
+  const DType result = is_predicate_ ? DType::kBool : dtype_;
+  if (own_type_loop_ != nullptr) return ApplyLoop(device, own_type_loop_, result, x, y, z);
 
   // Where shapes allow, widen a block at a time, so that the wide copies stay in cache.
   constexpr int64_t kBlock = 4096;
@@ -156,7 +163,7 @@ absl::Status Elementwise::Apply(Device& device, Source x, Source y, Tensor& z) c
   if (size <= kBlock || check_y_ != nullptr || !Covers(x.tensor.shape(), y.tensor.shape())) {
     return ApplyWidened(device, x, y, z);
   }
-  z = ResultFor(is_predicate_ ? DType::kBool : dtype_, x.tensor.shape(), x, y);
+  z = ResultFor(result, x.tensor.shape(), x, y);
   device.pool().ParallelFor(size, 2 * nanoseconds_, [&](int64_t begin, int64_t end) {
     for (int64_t first = begin; first < end; first += kBlock) {
       const Shape block{std::min(kBlock, end - first)};
@@ -174,8 +181,8 @@ absl::Status Elementwise::ApplyWidened(Device& device, Source x, Source y, Tenso
   const bool are_one = &x.tensor == &y.tensor;
   const Tensor wide_x = Cast(device.pool(), x.tensor, computed_);
   const Tensor wide_y = are_one ? Tensor() : Cast(device.pool(), y.tensor, computed_);
-  MILLSTREAM_RETURN_IF_ERROR(
-      ApplyComputed(device, {wide_x, true}, {are_one ? wide_x : wide_y, true}, z));
+  MILLSTREAM_RETURN_IF_ERROR(ApplyLoop(device, loop_, computed_result_, {wide_x, true},
+                                       {are_one ? wide_x : wide_y, true}, z));
   if (!is_predicate_) z = Cast(device.pool(), std::move(z), dtype_);
   return absl::OkStatus();
 }
@@ -186,23 +193,24 @@ absl::StatusOr<Tensor> Elementwise::Apply(Device& device, Source x, Source y) co
   return z;
 }
 
-absl::Status Elementwise::ApplyComputed(Device& device, Source x, Source y, Tensor& z) const {
+absl::Status Elementwise::ApplyLoop(Device& device, Loop loop, DType result, Source x, Source y,
+                                    Tensor& z) const {
   if (check_y_ != nullptr && x.tensor.size() > 0) MILLSTREAM_RETURN_IF_ERROR(check_y_(y.tensor));
 
   const bool x_covers = Covers(x.tensor.shape(), y.tensor.shape());
   if (x_covers || Covers(y.tensor.shape(), x.tensor.shape())) {
-    z = ResultFor(computed_result_, (x_covers ? x : y).tensor.shape(), x, y);
+    z = ResultFor(result, (x_covers ? x : y).tensor.shape(), x, y);
     device.pool().ParallelFor(z.size(), nanoseconds_, [&](int64_t begin, int64_t end) {
-      loop_(FlatOperand(x.tensor, begin), FlatOperand(y.tensor, begin), MutableElementAt(z, begin),
-            end - begin);
+      loop(FlatOperand(x.tensor, begin), FlatOperand(y.tensor, begin), MutableElementAt(z, begin),
+           end - begin);
     });
     return absl::OkStatus();
   }
 
   MILLSTREAM_ASSIGN_OR_RETURN(const Broadcast plan,
                               Broadcast::Of(x.tensor.shape(), y.tensor.shape()));
-  z = ResultFor(computed_result_, plan.shape, x, y);
-  MapBroadcast(device, loop_, nanoseconds_, plan, x.tensor, y.tensor, z);
+  z = ResultFor(result, plan.shape, x, y);
+  MapBroadcast(device, loop, nanoseconds_, plan, x.tensor, y.tensor, z);
   return absl::OkStatus();
 }
 

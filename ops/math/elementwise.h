@@ -51,10 +51,12 @@ class Elementwise {
   template <typename F, typename T>
   void Compile();
   absl::Status ApplyWidened(Device& device, Source x, Source y, Tensor& z) const;
-  absl::Status ApplyComputed(Device& device, Source x, Source y, Tensor& z) const;
+  absl::Status ApplyLoop(Device& device, Loop loop, DType result, Source x, Source y,
+                         Tensor& z) const;
 
   Loop loop_ = nullptr;
   Loop scalar_loop_ = nullptr;
+  Loop own_type_loop_ = nullptr;  // If there is one, Apply() need not widen.
   absl::Status (*check_y_)(const Tensor&) = nullptr;
   absl::Status (*run_scalars_)(const Call&) = nullptr;
   double nanoseconds_ = 4;

@@ -31,6 +31,8 @@ concept Singles = std::same_as<hn::TFromD<D>, float>;
 template <typename D>
 concept Int32s = std::same_as<hn::TFromD<D>, int32_t>;
 template <typename D>
+concept Int64s = std::same_as<hn::TFromD<D>, int64_t>;
+template <typename D>
 concept Reals = fn::Real<hn::TFromD<D>>;
 template <typename D>
 concept Bools = std::same_as<hn::TFromD<D>, uint8_t>;
@@ -262,7 +264,7 @@ HWY_INLINE V Apply(D d, fn::Atan2 functor, V x, V y) {
 
 // Processors do not divide vectors of integers, but a double holds any int32 quotient closely
 // enough to round it either way.
-template <bool kFloors, typename D, typename V>
+template <bool kFloors, Int32s D, typename V>
 HWY_INLINE V Quotient(D d, V x, V y) {
   const hn::Half<D> half;
   const hn::Rebind<double, hn::Half<D>> wide;
@@ -273,11 +275,35 @@ HWY_INLINE V Quotient(D d, V x, V y) {
   return IfThenElse(y == All(d, -1), Neg(x), quotient);  // Wraps where the conversion saturates.
 }
 
-template <Int32s D, std::derived_from<fn::Division> F, typename V>
-HWY_INLINE V Apply(D d, F /*functor*/, V x, V y) {
-  const V quotient = Quotient < std::same_as<F, fn::FloorDiv> || std::same_as < F,
-          fn::FloorMod >> (d, x, y);
+// Requires: both are below 2^53 in magnitude, for which the same holds.
+template <bool kFloors, Int64s D, typename V>
+HWY_INLINE V Quotient(D d, V x, V y) {
+  const hn::RebindToFloat<D> wide;
+  const auto quotient = ConvertTo(wide, x) / ConvertTo(wide, y);
+  return ConvertTo(d, kFloors ? Floor(quotient) : quotient);
+}
+
+template <typename D, std::derived_from<fn::Division> F, typename V>
+  requires Int32s<D> || Int64s<D>
+HWY_INLINE V Apply(D d, F functor, V x, V y) {
+  if constexpr (Int64s<D>) {
+    const V high_bits = hn::ShiftRight<53>(Or(Abs(x), Abs(y)));
+    if (!AllTrue(d, high_bits == Zero(d))) return EachLane(d, functor, x, y);
+  }
+  constexpr bool kFloors = std::same_as<F, fn::FloorDiv> || std::same_as<F, fn::FloorMod>;
+  const V quotient = Quotient<kFloors>(d, x, y);
   return std::same_as<F, fn::Mod> || std::same_as<F, fn::FloorMod> ? x - quotient * y : quotient;
+}
+
+template <typename D, typename V>
+  requires Int32s<D> || Int64s<D>
+HWY_INLINE V Apply(D d, fn::Pow /*functor*/, V x, V y) {
+  const V one = All(d, 1);
+  V power = one;
+  for (; !AllFalse(d, y > Zero(d)); y = hn::ShiftRight<1>(y), x = x * x) {
+    power = IfThenElse(TestBit(y, one), power * x, power);
+  }
+  return power;
 }
 
 // exp(y log x) in double precision, which leaves the float result all its bits.

@@ -94,6 +94,15 @@ void ExpectMatchesFunctor(const ElementwiseOp& op) {
   }
 }
 
+void ForEachInstructionSet(absl::FunctionRef<void()> check) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    LimitVectorTargets(target);
+    check();
+  }
+  LimitVectorTargets(0);
+}
+
 TEST(ElementwiseTest, EveryInstructionSetAgreesWithTheFunctors) {
   const auto check = []<typename F>(F /*functor*/, const ElementwiseOp& op) {
     if (op.name == "LeakyRelu") return;
@@ -107,13 +116,76 @@ TEST(ElementwiseTest, EveryInstructionSetAgreesWithTheFunctors) {
       (check_type.template operator()<Ts>(), ...);
     }(TypeList<float, double, int32_t, int64_t>{});
   };
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    LimitVectorTargets(target);
+  ForEachInstructionSet([&] {
     ForEachUnaryOp(check);
     ForEachBinaryOp(check);
+  });
+}
+
+TEST(ElementwiseTest, NarrowIntegersActAsInt32sThatWrap) {
+  ForEachInstructionSet([] {
+    for (const DType dtype : {DType::kInt8, DType::kUint8, DType::kInt16, DType::kUint16}) {
+      const Tensor x = As(dtype, Counting({3, 201}, 7919));
+      for (const Shape& shape : {Shape{3, 201}, Shape{3, 1}, Shape()}) {
+        const Tensor y = As(dtype, Unwrap(RunOp("Sub", {Counting(shape, 31), Int32s({77})})));
+        for (const std::string op : {"Add", "Sub", "Mul", "Maximum", "Minimum", "Equal", "NotEqual",
+                                     "Less", "LessEqual", "Greater", "GreaterEqual"}) {
+          const Tensor wide = Unwrap(RunOp(op, {As(DType::kInt32, y), As(DType::kInt32, x)}));
+          EXPECT_TENSOR(RunOp(op, {y, x}), wide.dtype() == DType::kBool ? wide : As(dtype, wide));
+        }
+      }
+    }
+  });
+}
+
+TEST(ElementwiseTest, IntegersOfAnySizeDivideAndRaiseExactly) {
+  constexpr int64_t kExact = int64_t{1} << 53;  // Doubles hold the integers below this.
+  const auto longs = [](int64_t value) {
+    return Unwrap(RunOp("Fill", {Int32s({19}), Tensor::Scalar(value)}));
+  };
+  ForEachInstructionSet([&] {
+    for (const int64_t x : {kExact - 1, 1 - kExact, kExact + 1, int64_t{-7}}) {
+      for (const int64_t y : {int64_t{1}, int64_t{-3}, kExact - 2}) {
+        EXPECT_TENSOR(RunOp("FloorMod", {longs(x), longs(y)}), longs(fn::FloorMod{}(x, y)));
+        EXPECT_TENSOR(RunOp("Div", {longs(x), longs(y)}), longs(x / y));
+      }
+    }
+    EXPECT_TENSOR(RunOp("Pow", {longs(-3), longs(39)}), longs(-4052555153018976267));
+    EXPECT_TENSOR(RunOp("Pow", {Int32s({2, 2, 0, -1, 7}), Int32s({31, 32, 0, kIntMax, 2})}),
+                  Int32s({kIntMin, 0, 1, -1, 49}));
+  });
+}
+
+template <typename F>
+void ExpectComplexMatchesFunctor(const std::string& op) {
+  using Wide = std::complex<double>;
+  const Tensor x = Unwrap(RunOp("Complex", {Samples<float>(1), Samples<float>(2)}));
+  const Tensor y = Unwrap(RunOp("Complex", {Samples<float>(3), Samples<float>(4)}));
+  constexpr bool kUnary = std::is_invocable_v<F, Wide>;
+  const Tensor z = Unwrap(kUnary ? RunOp(op, {x}) : RunOp(op, {x, y}));
+  for (int64_t i = 0; i < z.size(); ++i) {
+    const auto at = [i](const Tensor& tensor) { return tensor.values<std::complex<float>>()[i]; };
+    std::complex<float> expected;
+    if constexpr (kUnary) {
+      expected = F{}(Wide(at(x)));
+    } else {
+      expected = F{}(Wide(at(x)), Wide(at(y)));
+    }
+    const bool is_close =
+        std::isfinite(std::abs(expected))
+            ? std::abs(at(z) - expected) <= (1e-6 * std::abs(expected)) + 1e-37
+            : IsClose(at(z).real(), expected.real()) && IsClose(at(z).imag(), expected.imag());
+    ASSERT_TRUE(is_close) << op << " of " << at(x) << ", " << at(y) << " gave " << at(z);
   }
-  LimitVectorTargets(0);
+}
+
+TEST(ElementwiseTest, ComplexNumbersAgreeWithTheFunctorsUpToInfinity) {
+  ForEachInstructionSet([] {
+    ExpectComplexMatchesFunctor<fn::Sub>("Sub");
+    ExpectComplexMatchesFunctor<fn::Mul>("Mul");
+    ExpectComplexMatchesFunctor<fn::Div>("RealDiv");
+    ExpectComplexMatchesFunctor<fn::Exp>("Exp");
+  });
 }
 
 TEST(ElementwiseTest, SpecialValuesAreTensorFlows) {
