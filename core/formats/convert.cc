@@ -25,7 +25,8 @@ bool StoreReal(long double value, T& element) {
   }
 }
 
-// False if some value does not fit. Requires: From is an integer, or To is not.
+// False if some value does not fit. Requires: integers become integers or wide floats, and floats
+// become floats.
 template <typename From, typename To>
 bool ConvertAll(std::span<const From> values, To* __restrict converted) {
   int misfits = 0;
@@ -33,8 +34,8 @@ bool ConvertAll(std::span<const From> values, To* __restrict converted) {
     converted[i] = static_cast<To>(values[i]);
     if constexpr (std::integral<To>) {
       misfits |= int{!std::in_range<To>(values[i])};
-    } else if constexpr (std::floating_point<From>) {
-      misfits |= int{std::abs(converted[i]) == INFINITY} & int{std::abs(values[i]) != INFINITY};
+    } else if constexpr (!std::integral<From> && sizeof(To) <= sizeof(From)) {
+      misfits |= int{std::abs(+converted[i]) == INFINITY} & int{std::abs(+values[i]) != INFINITY};
     }
   };
   constexpr size_t kBlock = 16;  // At -O2, only loops of a fixed length are vectorised.
@@ -48,11 +49,12 @@ bool ConvertAll(std::span<const From> values, To* __restrict converted) {
 
 // What callers commonly hold, to what graphs commonly take. False for the rest, or on a misfit.
 bool ConvertQuickly(const Tensor& tensor, Tensor& converted) {
-  using Common = TypeList<float, double, int32_t, int64_t, uint8_t>;
+  using Common = TypeList<float, double, int32_t, int64_t, uint8_t, Half, BFloat16>;
   bool fits = false;
   Visit(Common::With<int16_t>{}, tensor.dtype(), [&]<typename From>() {
     Visit(Common{}, converted.dtype(), [&]<typename To>() {
-      if constexpr (!std::same_as<From, To> && (std::integral<From> || std::floating_point<To>)) {
+      constexpr bool kSuits = std::integral<From> ? std::is_arithmetic_v<To> : !std::integral<To>;
+      if constexpr (kSuits && !std::same_as<From, To>) {
         fits = ConvertAll(tensor.values<From>(), converted.mutable_data<To>());
       }
     });

@@ -56,7 +56,7 @@ int64_t CountSteps(T start, T limit, T delta) {
 }
 
 template <typename T>
-absl::StatusOr<Tensor> RangeOf(T start, T limit, T delta) {
+absl::StatusOr<Tensor> RangeOf(TaskRunner& pool, T start, T limit, T delta) {
   if (!(delta > 0 ? start <= limit : delta < 0 && start >= limit)) {
     return InvalidArgument("steps of ", delta, " do not lead from ", start, " to ", limit);
   }
@@ -65,23 +65,29 @@ absl::StatusOr<Tensor> RangeOf(T start, T limit, T delta) {
   Tensor result(kDTypeOf<T>, shape);
   T* const out = result.mutable_data<T>();
   // The product may overflow a signed type even though every element fits.
-  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  for (int64_t i = 0; i < count; ++i) {
-    out[i] = i == 0 ? start
-                    : static_cast<T>(static_cast<Sum>(start) +
-                                     (static_cast<Sum>(i) * static_cast<Sum>(delta)));
-  }
+  using Sum = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                          std::type_identity<T>>::type;
+  pool.ParallelFor(count, 0.2, [=](int64_t begin, int64_t end) {
+    // A counter as wide as the elements lets the loop vectorise well.
+    auto step = static_cast<std::conditional_t<std::is_integral_v<T>, Sum, int64_t>>(begin);
+    for (T& element : std::span(out + begin, out + end)) {
+      element = static_cast<T>(static_cast<Sum>(start) +
+                               (static_cast<Sum>(step++) * static_cast<Sum>(delta)));
+    }
+  });
+  if (count > 0) out[0] = start;  // Even if it is -0, or `delta` is infinite.
   return result;
 }
 
-absl::StatusOr<Tensor> Range(const Tensor& start, const Tensor& limit, const Tensor& delta) {
+absl::StatusOr<Tensor> Range(Device& device, const Tensor& start, const Tensor& limit,
+                             const Tensor& delta) {
   MILLSTREAM_RETURN_IF_ERROR(RequireScalar("start", start));
   MILLSTREAM_RETURN_IF_ERROR(RequireScalar("limit", limit));
   MILLSTREAM_RETURN_IF_ERROR(RequireScalar("delta", delta));
   absl::StatusOr<Tensor> result;
   const bool known =
       Visit(TypeList<int32_t, int64_t, float, double>{}, start.dtype(), [&]<typename T>() {
-        result = RangeOf(start.scalar<T>(), limit.scalar<T>(), delta.scalar<T>());
+        result = RangeOf(device.pool(), start.scalar<T>(), limit.scalar<T>(), delta.scalar<T>());
       });
   if (!known) return Unimplemented("there is no kernel for ", start.dtype(), "; cast the result");
   return result;

@@ -55,19 +55,17 @@ absl::StatusOr<Tensor> GatherNd(Device& device, const Tensor& params, const Tens
   if (count > 0 && params.size() == 0) return InvalidArgument("params ", params, " is empty");
 
   MILLSTREAM_ASSIGN_OR_RETURN(const Tensor wide, WideIndices(indices));
-  Tensor rows(DType::kInt64, {count});
+  Tensor positions = Ravel(device.pool(), wide.Reshaped({count, depth}), params.shape().dims());
+  const std::span<int64_t> rows = positions.mutable_values<int64_t>();
   std::vector<int64_t> outside;
-  for (int64_t i = 0; i < count; ++i) {
-    const auto point = wide.values<int64_t>().subspan(i * depth, depth);
-    const std::optional<int64_t> row = Ravel(point, params.shape().dims());
-    if (!row) {
-      if (*policy != "IGNORE") return InvalidArgument("index ", point, " is outside ", params);
-      outside.push_back(i);
-    }
-    rows.mutable_data<int64_t>()[i] = row.value_or(0);
+  for (auto row = rows.begin(); (row = std::find(row, rows.end(), -1)) != rows.end(); *row = 0) {
+    outside.push_back(row - rows.begin());
+    if (*policy == "IGNORE") continue;
+    return InvalidArgument("index ", wide.values<int64_t>().subspan(outside[0] * depth, depth),
+                           " is outside ", params);
   }
   const int64_t width = CountBetween(params.shape(), depth, params.rank());
-  Tensor result = TakeRows(device.pool(), params, width, rows.values<int64_t>(), shape);
+  Tensor result = TakeRows(device.pool(), params, width, rows, shape);
   if (!outside.empty()) {
     const Tensor zeros = Tensor::Zeros(params.dtype(), {width});
     for (const int64_t i : outside) CopyElements(zeros, 0, result, i * width, width);
@@ -137,17 +135,29 @@ absl::StatusOr<Tensor> DynamicStitch(Inputs indices, Inputs data) {
 }
 
 // Output p holds, in order, the rows of `data` whose partition is p.
-absl::Status DynamicPartition(Device& device, const Tensor& data, const Tensor& partitions,
-                              Outputs outputs) {
+absl::Status DynamicPartition(const Tensor& data, const Tensor& partitions, Outputs outputs) {
   MILLSTREAM_ASSIGN_OR_RETURN(const Shape row, RowShape(partitions, data));
-  MILLSTREAM_ASSIGN_OR_RETURN(const Tensor wide,
-                              IndicesBelow(outputs.size(), "partitions", partitions));
-  std::vector<std::vector<int64_t>> members(outputs.size());
-  for (int64_t i = 0; const int64_t p : wide.values<int64_t>()) members[p].push_back(i++);
-  for (int64_t p = 0; p < outputs.size(); ++p) {
-    MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, row.Batch(std::ssize(members[p])));
-    outputs[p] = TakeRows(device.pool(), data, row.size(), members[p], shape);
+  const std::span<const int32_t> chosen = partitions.values<int32_t>();
+  std::vector<int64_t> counts(outputs.size());
+  for (const int32_t p : chosen) {
+    if (p < 0 || p >= outputs.size()) {
+      return IndicesBelow(outputs.size(), "partitions", partitions).status();
+    }
+    ++counts[p];
   }
+  std::vector<std::byte*> ends(outputs.size());
+  for (int64_t p = 0; p < outputs.size(); ++p) {
+    MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, row.Batch(counts[p]));
+    outputs[p] = Tensor(data.dtype(), shape);
+    ends[p] = outputs[p].mutable_data();
+  }
+  cpu::WithMover(data.dtype(), row.size(), [&](auto move) {
+    const size_t row_bytes = row.size() * SizeOf(data.dtype());
+    std::byte** const end_of = ends.data();
+    for (const std::byte* from = data.data(); const int32_t p : chosen) {
+      move(std::exchange(from, from + row_bytes), std::exchange(end_of[p], end_of[p] + row_bytes));
+    }
+  });
   return absl::OkStatus();
 }
 

@@ -28,6 +28,24 @@ absl::StatusOr<Tensor> IndicesBelow(int64_t limit, std::string_view name, const 
 
 namespace millstream::ops {
 
+Tensor Ravel(TaskRunner& pool, const Tensor& points, std::span<const int64_t> extents) {
+  Tensor positions(DType::kInt64, {points.dim(0)});
+  pool.ParallelFor(positions.size(), 1.5, [&](int64_t begin, int64_t end) {
+    const std::span<const int64_t> limits = extents.first(points.dim(1));
+    const auto* coordinate = points.data<int64_t>() + (begin * limits.size());
+    for (int64_t& result : std::span(positions.mutable_data<int64_t>() + begin, end - begin)) {
+      uint64_t position = 0;  // Can wrap only for a point outside.
+      bool is_inside = true;
+      for (const uint64_t limit : limits) {
+        is_inside &= static_cast<uint64_t>(*coordinate) < limit;
+        position = (position * limit) + *coordinate++;
+      }
+      result = is_inside ? static_cast<int64_t>(position) : -1;
+    }
+  });
+  return positions;
+}
+
 Tensor GatherChecked(TaskRunner& pool, const Tensor& params, std::span<const int64_t> indices,
                      const GatherGeometry& geometry) {
   Tensor result(params.dtype(), geometry.result);

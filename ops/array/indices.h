@@ -1,7 +1,6 @@
 // For kernels that are driven by a tensor of indices.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string_view>
 
@@ -20,18 +19,11 @@ absl::StatusOr<Tensor> IndicesBelow(int64_t limit, std::string_view name, const 
 
 namespace millstream::ops {
 
-// The flat position of `point` among the first axes of `extents`, unless it lies outside.
-inline std::optional<int64_t> Ravel(std::span<const int64_t> point,
-                                    std::span<const int64_t> extents) {
-  uint64_t position = 0;  // Can wrap only on the way to an axis that is empty.
-  for (size_t axis = 0; axis < point.size(); ++axis) {
-    if (point[axis] < 0 || point[axis] >= extents[axis]) return std::nullopt;
-    position = (position * extents[axis]) + point[axis];
-  }
-  return position;
-}
+// For each row of a matrix of int64 coordinates, its flat position among the first axes of
+// `extents`, or -1 if it lies outside.
+Tensor Ravel(TaskRunner& pool, const Tensor& points, std::span<const int64_t> extents);
 
-// The reverse. Requires: `position` lies within `extents`.
+// The reverse, for one point. Requires: `position` lies within `extents`.
 inline void Unravel(int64_t position, std::span<const int64_t> extents, int64_t* point) {
   for (int64_t axis = std::ssize(extents) - 1; axis > 0; position /= extents[axis--]) {
     point[axis] = position % extents[axis];

@@ -165,16 +165,27 @@ absl::StatusOr<Tensor> SpaceToBatch(Device& device, const Tensor& input, const I
   return walk.Read(device, padded, shape);
 }
 
-absl::StatusOr<Tensor> Cropped(Device& device, const Tensor& input, const Margins& margins) {
-  Ints extents = ExtentsOf(input.shape());
-  Walk walk;
-  for (int axis = 0; axis < input.rank(); ++axis) {
-    extents[axis] -= AddExtents(margins.before[axis], margins.after[axis]);
-    if (extents[axis] < 0) return InvalidArgument("the crops exceed axis ", axis, " of ", input);
-    const int64_t stride = StrideOf(input.shape(), axis);
-    walk.Skip(margins.before[axis] * stride).Loop(extents[axis], stride);
+// Each position within the block has one part of the input's batch. This copies what the crops
+// leave of each part straight to its place, so that the uncropped result is never made.
+void SpreadParts(Device& device, const Tensor& input, const Ints& block, const Margins& crops,
+                 Tensor& result) {
+  const StridedCopy whole = StridedCopy::Of(result.shape(), StridedCopy::Dense(input.shape()),
+                                            StridedCopy::Dense(result.shape()));
+  for (int64_t part = 0; part < input.dim(0) / result.dim(0); ++part) {
+    StridedCopy copy = whole;
+    copy.from.offset = part * result.dim(0) * whole.from.strides[0];
+    for (int64_t axis = std::ssize(block), rest = part; axis > 0; rest /= block[--axis]) {
+      const int64_t side = block[axis - 1];
+      const int64_t hidden = crops.before[axis] - (rest % side);
+      const int64_t first = (hidden + side - 1) / side;
+      const int64_t place = (first * side) - hidden;
+      copy.extents[axis] = (whole.extents[axis] - place + side - 1) / side;
+      copy.from.offset += first * whole.from.strides[axis];
+      copy.to.offset += place * whole.to.strides[axis];
+      copy.to.strides[axis] *= side;
+    }
+    if (copy.size() > 0) device.Copy(copy, input, result);
   }
-  return walk.Read(device, input, Shape(extents));
 }
 
 absl::StatusOr<Tensor> BatchToSpace(Device& device, const Tensor& input, const Ints& block,
@@ -187,9 +198,20 @@ absl::StatusOr<Tensor> BatchToSpace(Device& device, const Tensor& input, const I
   }
   Ints extents = ExtentsOf(input.shape());
   extents[0] /= volume;
-  for (int i = 0; i < axes; ++i) extents[i + 1] = MultiplyExtents(extents[i + 1], block[i]);
+  for (int axis = 1; axis <= axes; ++axis) {
+    const int64_t uncropped = MultiplyExtents(extents[axis], block[axis - 1]);
+    extents[axis] = uncropped - AddExtents(margins.before[axis], margins.after[axis]);
+    if (extents[axis] < 0) {
+      return InvalidArgument("the crops exceed the ", uncropped, " elements of axis ", axis);
+    }
+  }
   MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, Shape::From(extents));
-  if (shape.size() == 0) return Cropped(device, input.Reshaped(shape), margins);
+  if (shape.size() == 0) return device.Allocate(input.dtype(), shape);
+  if (shape.size() < input.size()) {
+    Tensor result = device.Allocate(input.dtype(), shape);
+    SpreadParts(device, input, block, margins, result);
+    return result;
+  }
   Walk walk;
   walk.Loop(shape[0], StrideOf(input.shape(), 0));
   int64_t block_stride = input.size();
@@ -197,7 +219,7 @@ absl::StatusOr<Tensor> BatchToSpace(Device& device, const Tensor& input, const I
     walk.Loop(input.dim(axis), StrideOf(input.shape(), axis));
     if (axis <= axes) walk.Loop(block[axis - 1], block_stride /= block[axis - 1]);
   }
-  return Cropped(device, walk.Read(device, input, shape), margins);
+  return walk.Read(device, input, shape);
 }
 
 }  // namespace

@@ -14,12 +14,30 @@ namespace {
 template <typename T>
 Tensor NonzeroPositions(const Tensor& input) {
   const std::span<const T> values = input.values<T>();
-  const int64_t count = std::ranges::count_if(values, [](T value) { return value != T{}; });
+  constexpr int64_t kBlock = 32;  // At -O2, only loops of a fixed length are vectorised.
+  const auto count_block = [values](int64_t first) {
+    const auto is_set = [](const T& value) {
+      // Compilers vectorise loads of bytes, but not of bools.
+      if constexpr (std::same_as<T, bool>) return reinterpret_cast<const uint8_t&>(value) != 0;
+      return value != T{};
+    };
+    if (first + kBlock > std::ssize(values)) {
+      return static_cast<uint8_t>(std::ranges::count_if(values.subspan(first), is_set));
+    }
+    uint8_t count = 0;
+    for (int64_t i = 0; i < kBlock; ++i) count += is_set(values[first + i]);
+    return count;
+  };
+  int64_t count = 0;
+  for (int64_t first = 0; first < std::ssize(values); first += kBlock) count += count_block(first);
   Tensor positions(DType::kInt64, {count});
   auto* const out = positions.mutable_data<int64_t>();
-  for (int64_t i = 0, found = 0; found < count; ++i) {  // Has no branch to mispredict.
-    out[found] = i;
-    found += static_cast<int64_t>(values[i] != T{});
+  for (int64_t first = 0, found = 0; found < count; first += kBlock) {
+    const int64_t enough = found + count_block(first);
+    for (int64_t i = first; found < enough; ++i) {  // Has no branch on the values.
+      out[found] = i;
+      found += static_cast<int64_t>(values[i] != T{});
+    }
   }
   return positions;
 }
@@ -47,7 +65,9 @@ struct Groups {
   template <typename Key>
   static Groups Find(int64_t count, absl::FunctionRef<std::optional<Key>(int64_t)> key_of) {
     Groups groups{.of_element = std::vector<int64_t>(count)};
-    absl::flat_hash_map<Key, int64_t> known;
+    // Growing hashes every key again, which for strings is most of the work.
+    constexpr int64_t kMostReserved = 1 << 16;
+    absl::flat_hash_map<Key, int64_t> known(std::min(count, kMostReserved));
     for (int64_t i = 0; i < count; ++i) {
       const int64_t next = std::ssize(groups.first_element);
       const std::optional<Key> key = key_of(i);

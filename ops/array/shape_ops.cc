@@ -1,4 +1,5 @@
 // Ops that report or change shapes and move no element.
+#include "millstream/ops/array/bits.h"
 #include "millstream/ops/array/layout.h"
 #include "millstream/ops/families.h"
 
@@ -71,9 +72,7 @@ absl::StatusOr<Tensor> Bitcast(const Tensor& input, const Attr<DType>& type) {
     extents.pop_back();
   }
   MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, Shape::From(extents));
-  Tensor result(*type, shape);  // A view might not be aligned for the wider type.
-  std::copy_n(input.data(), input.bytes(), result.mutable_data());
-  return result;
+  return Reinterpreted(input, *type, shape);
 }
 
 // Prepends ones to the shorter of two shapes, and returns the shape that both broadcast to.
@@ -128,15 +127,25 @@ absl::Status ConcatOffset(int64_t concat_dim, Inputs shapes, Outputs outputs) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> InvertPermutation(const Ints& x, const Attr<DType>& type) {
-  Ints inverse(x.size(), -1);
-  for (int64_t i = 0; i < std::ssize(x); ++i) {
-    if (x[i] < 0 || x[i] >= std::ssize(x) || inverse[x[i]] >= 0) {
-      return InvalidArgument("x[", i, "] = ", x[i], " is repeated or not in [0, ", x.size(), ")");
+template <typename T>
+absl::StatusOr<Tensor> InverseOf(std::span<const T> x) {
+  const int64_t count = std::ssize(x);
+  Tensor result(kDTypeOf<T>, {count});
+  T* const inverse = result.mutable_data<T>();
+  std::fill_n(inverse, count, -1);
+  for (int64_t i = 0; i < count; ++i) {
+    if (x[i] < 0 || x[i] >= count || inverse[x[i]] >= 0) {
+      return InvalidArgument("x[", i, "] = ", x[i], " is repeated or not in [0, ", count, ")");
     }
-    inverse[x[i]] = i;
+    inverse[x[i]] = static_cast<T>(i);
   }
-  return IntVector(*type, inverse);
+  return result;
+}
+
+absl::StatusOr<Tensor> InvertPermutation(const Tensor& x) {
+  if (x.rank() <= 1 && x.dtype() == DType::kInt32) return InverseOf(x.values<int32_t>());
+  if (x.rank() <= 1 && x.dtype() == DType::kInt64) return InverseOf(x.values<int64_t>());
+  return InvalidArgument("x must be a vector of int32 or int64 but is ", x);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "millstream/devices/cpu/movers.h"
 #include "millstream/ops/array/indices.h"
 #include "millstream/ops/families.h"
 
@@ -14,14 +15,31 @@ absl::Status CheckCoordinates(const Tensor& indices, const Tensor& dense_shape) 
                          "of the dense shape, which is ", dense_shape);
 }
 
-std::span<const int64_t> Point(const Tensor& indices, int64_t row) {
-  return indices.values<int64_t>().subspan(row * indices.dim(1), indices.dim(1));
+// The rows of a matrix of int64 coordinates.
+class Points {
+ public:
+  explicit Points(const Tensor& indices) : data_(indices.data<int64_t>()), rank_(indices.dim(1)) {}
+  std::span<const int64_t> operator[](int64_t row) const { return {data_ + (row * rank_), rank_}; }
+
+ private:
+  const int64_t* data_;
+  size_t rank_;
+};
+
+absl::Status Outside(std::span<const int64_t> point, std::span<const int64_t> extents) {
+  return InvalidArgument("index ", point, " is outside shape ", extents);
 }
 
-absl::StatusOr<int64_t> PositionOf(std::span<const int64_t> point,
-                                   std::span<const int64_t> extents) {
-  if (const std::optional<int64_t> position = Ravel(point, extents)) return *position;
-  return InvalidArgument("index ", point, " is outside shape ", extents);
+// to[places[i]] = from[i], or the one element of `from` if that is a scalar.
+void Scatter(const Tensor& from, std::span<const int64_t> places, int64_t width, Tensor& to) {
+  const size_t bytes = width * SizeOf(from.dtype());
+  const size_t step = from.rank() == 0 ? 0 : bytes;
+  cpu::WithMover(from.dtype(), width, [&](auto move) {
+    std::byte* const target = to.mutable_data();
+    for (const std::byte* source = from.data(); const int64_t place : places) {
+      move(std::exchange(source, source + step), target + (place * bytes));
+    }
+  });
 }
 
 // Sorts the entries by row, stably, and gives each empty row one entry of `filler` at column 0.
@@ -36,9 +54,10 @@ absl::Status SparseFillEmptyRows(const Tensor& indices, const Tensor& values,
                               Shape::From(dense_shape.values<int64_t>().first(1)));
   Tensor counts = Tensor::Zeros(DType::kInt64, rows);
   const std::span<int64_t> next_slot = counts.mutable_values<int64_t>();
+  const Points points(indices);
   for (int64_t i = 0; i < values.size(); ++i) {
-    MILLSTREAM_ASSIGN_OR_RETURN(const int64_t row,
-                                PositionOf(Point(indices, i).first(1), rows.dims()));
+    const int64_t row = points[i][0];
+    if (row < 0 || row >= rows.size()) return Outside(points[i].first(1), rows.dims());
     ++next_slot[row];
   }
   const int64_t rank = indices.dim(1);
@@ -56,17 +75,15 @@ absl::Status SparseFillEmptyRows(const Tensor& indices, const Tensor& values,
     }
     slot += std::max<int64_t>(count, 1);
   }
-  for (int64_t i = 0; i < values.size(); ++i) {
-    const int64_t slot = next_slot[Point(indices, i)[0]]++;
-    slot_of_entry.mutable_data<int64_t>()[i] = slot;
-    CopyElements(indices, i * rank, new_indices, slot * rank, rank);
-    CopyElements(values, i, new_values, slot, 1);
-  }
+  const std::span<int64_t> slots = slot_of_entry.mutable_values<int64_t>();
+  for (int64_t i = 0; i < std::ssize(slots); ++i) slots[i] = next_slot[points[i][0]]++;
+  Scatter(indices, slots, rank, new_indices);
+  Scatter(values, slots, 1, new_values);
   return absl::OkStatus();
 }
 
-absl::Status SparseReshape(const Tensor& indices, const Tensor& old_shape, Ints extents,
-                           Outputs outputs) {
+absl::Status SparseReshape(Device& device, const Tensor& indices, const Tensor& old_shape,
+                           Ints extents, Outputs outputs) {
   MILLSTREAM_RETURN_IF_ERROR(CheckCoordinates(indices, old_shape));
   const std::span<const int64_t> old = old_shape.values<int64_t>();
   if (std::ranges::any_of(old, [](int64_t extent) { return extent < 0; })) {
@@ -78,9 +95,10 @@ absl::Status SparseReshape(const Tensor& indices, const Tensor& old_shape, Ints 
   MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, Shape::From(result));
   outputs[0] = Tensor(DType::kInt64, shape);
   if (old.empty() && extents.empty()) return absl::OkStatus();
-  for (int64_t i = 0; i < indices.dim(0); ++i) {
-    MILLSTREAM_ASSIGN_OR_RETURN(const int64_t position, PositionOf(Point(indices, i), old));
-    Unravel(position, extents, outputs[0].mutable_data<int64_t>() + (i * shape[1]));
+  const Tensor positions = Ravel(device.pool(), indices, old);
+  for (int64_t i = 0; const int64_t position : positions.values<int64_t>()) {
+    if (position < 0) return Outside(Points(indices)[i], old);
+    Unravel(position, extents, outputs[0].mutable_data<int64_t>() + (i++ * shape[1]));
   }
   return absl::OkStatus();
 }
@@ -97,19 +115,22 @@ absl::StatusOr<Tensor> SparseToDense(Device& device, const Tensor& indices, cons
                            " and default_value ", filler, " do not describe shape ", shape);
   }
   MILLSTREAM_ASSIGN_OR_RETURN(const Tensor wide, WideIndices(indices));
-  const Tensor points = wide.Reshaped({count, shape.rank()});
-  Tensor dense = Filled(device, shape, filler);
   // All entries of a scalar are the same entry, so two show whatever there is to find.
   const int64_t distinct =
       shape.rank() == 0 && values.rank() == 0 ? std::min<int64_t>(count, 2) : count;
-  for (int64_t i = 0, previous = -1; i < distinct; ++i) {
-    MILLSTREAM_ASSIGN_OR_RETURN(const int64_t position, PositionOf(Point(points, i), extents));
-    if (*must_ascend && position <= std::exchange(previous, position)) {
-      return InvalidArgument("index ", Point(points, i), " is repeated or out of order; sort the ",
-                             "indices, or set validate_indices=false");
-    }
-    CopyElements(values, values.rank() == 0 ? 0 : i, dense, position, 1);
+  const Tensor matrix = wide.Reshaped({distinct, shape.rank()});
+  const Points points(matrix);
+  const Tensor positions = Ravel(device.pool(), matrix, extents);
+  const std::span<const int64_t> places = positions.values<int64_t>();
+  const bool ascends = *must_ascend;
+  for (int64_t i = 0, previous = -1; i < distinct; previous = ascends ? places[i] : -1, ++i) {
+    if (places[i] > previous) continue;
+    if (places[i] < 0) return Outside(points[i], extents);
+    return InvalidArgument("index ", points[i], " is repeated or out of order; sort the ",
+                           "indices, or set validate_indices=false");
   }
+  Tensor dense = Filled(device, shape, filler);
+  Scatter(values, places, 1, dense);
   return dense;
 }
 

@@ -48,18 +48,19 @@ class ElementFormat {
 
   size_t least_length() const { return least_length_; }
 
-  std::string Write(const Tensor& tensor, int64_t position) const {
+  // `scratch` keeps its memory for the next call.
+  std::string Write(const Tensor& tensor, int64_t position, std::string& scratch) const {
     std::string text = "?";
     Visit(PlainTypes::With<std::string>{}, tensor.dtype(), [&]<typename T>() {
       const T& value = tensor.data<T>()[position];
       if constexpr (std::is_same_v<T, bool>) {
         text = value ? "true" : "false";
       } else if constexpr (kIsComplex<T>) {
-        text = Text("(", Print(value.real()), ",", Print(value.imag()), ")");
+        text = Text("(", Print(value.real(), scratch), ",", Print(value.imag(), scratch), ")");
       } else if constexpr (std::is_same_v<T, std::string>) {
-        text = Print(value);
+        text = Print(value, scratch);
       } else {
-        text = Print(+value);  // Promotes 8-bit integers and 16-bit floats.
+        text = Print(+value, scratch);  // Promotes 8-bit integers and 16-bit floats.
       }
     });
     return text;
@@ -75,32 +76,35 @@ class ElementFormat {
   }
 
   template <typename T>
-  std::string Print(const T& value) const {
+  std::string Print(const T& value, std::string& text) const {
     // Abseil appends from a destructor, where a failed allocation would end the process.
     constexpr size_t kLongestNumber = 400;
-    std::string text;
+    text.clear();
     size_t longest = kLongestNumber;
     if constexpr (std::is_same_v<T, std::string>) longest = value.size();
     text.reserve(least_length_ + longest);
     // Cannot fail: the pattern was made for this dtype.
     std::ignore =
         absl::FormatUntyped(&text, absl::UntypedFormatSpec(pattern_), {absl::FormatArg(value)});
-    return {text.data(), text.size()};  // Without the spare room.
+    return text;  // A copy, without the spare room.
   }
 
   std::string pattern_;
   size_t least_length_ = 0;
 };
 
-absl::StatusOr<Tensor> AsString(const Tensor& input, const ElementFormat& format) {
+absl::StatusOr<Tensor> AsString(Device& device, const Tensor& input, const ElementFormat& format) {
   if (input.dtype() == DType::kResource || input.dtype() == DType::kVariant) {
     return Unimplemented("there is no kernel for ", input.dtype());
   }
   Tensor result(DType::kString, input.shape());
   memory::Require(input.size() * format.least_length());
-  for (int64_t i = 0; i < input.size(); ++i) {
-    result.mutable_data<std::string>()[i] = format.Write(input, i);
-  }
+  device.pool().ParallelFor(input.size(), 40, [&](int64_t begin, int64_t end) {
+    std::string scratch;
+    for (int64_t i = begin; i < end; ++i) {
+      result.mutable_data<std::string>()[i] = format.Write(input, i, scratch);
+    }
+  });
   return result;
 }
 
@@ -108,11 +112,13 @@ absl::StatusOr<Tensor> AsString(const Tensor& input, const ElementFormat& format
 absl::Status Assert(bool condition, Inputs data, const Attr<int64_t>& summarize) {
   if (condition) return absl::OkStatus();
   std::string message = "assertion failed:";
+  std::string scratch;
   for (const Tensor& tensor : data) {
     const ElementFormat format(tensor.dtype());
     const int64_t shown = *summarize < 0 ? tensor.size() : std::min(*summarize, tensor.size());
     message += " [";
-    for (int64_t i = 0; i < shown; ++i) message += Text(i > 0 ? " " : "", format.Write(tensor, i));
+    for (int64_t i = 0; i < shown; ++i)
+      message += Text(i > 0 ? " " : "", format.Write(tensor, i, scratch));
     message += shown < tensor.size() ? "...]" : "]";
   }
   return InvalidArgument(message);
@@ -126,8 +132,9 @@ absl::StatusOr<Tensor> CheckNumerics(Tensor tensor, const Attr<std::string>& mes
         std::ranges::find_if(values, [](T x) { return !std::isfinite(+x); }) - values.begin();
   });
   if (position == tensor.size()) return tensor;
+  std::string scratch;
   return InvalidArgument(*message, ": element ", position, " of ", tensor, " is ",
-                         ElementFormat(tensor.dtype()).Write(tensor, position));
+                         ElementFormat(tensor.dtype()).Write(tensor, position, scratch));
 }
 
 }  // namespace

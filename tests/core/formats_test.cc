@@ -189,6 +189,10 @@ TEST(ConvertTest, KeepsValuesOrRefuses) {
                "element 1 is 2147483648");
   EXPECT_ERROR(ConvertTensor(Tensor::Scalar(0x1p63), DType::kInt64), kInvalid, "does not fit");
   EXPECT_ERROR(ConvertTensor(Tensor::Scalar(1e300), DType::kFloat), kInvalid, "does not fit");
+  EXPECT_TENSOR(ConvertTensor(Tensor::Scalar(BFloat16(-1.5)), DType::kFloat),
+                Tensor::Scalar(-1.5F));
+  EXPECT_TENSOR(ConvertTensor(Tensor::Scalar(65504.0), DType::kHalf), Tensor::Scalar(Half(65504)));
+  EXPECT_ERROR(ConvertTensor(Tensor::Scalar(7e4F), DType::kHalf), kInvalid, "does not fit");
   EXPECT_ERROR(ConvertTensor(Tensor::Scalar(NAN), DType::kInt32), kInvalid, "does not fit");
   EXPECT_ERROR(ConvertTensor(Tensor::Scalar(2), DType::kBool), kInvalid, "does not fit");
   EXPECT_ERROR(ConvertTensor(Tensor::Scalar("1"s), DType::kInt32), kInvalid, "string to int32");

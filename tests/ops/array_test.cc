@@ -27,6 +27,23 @@ Tensor Counting(const Shape& shape) {
   return tensor;
 }
 
+TEST(ShapeOpsTest, BitcastSharesItsInputOnlyIfThatIsAligned) {
+  const Tensor all = Counting({101});
+  for (const int64_t first : {0, 1}) {
+    const Tensor pairs = all.View(first, {50, 2});
+    const Tensor wide = Unwrap(RunOp("Bitcast", {pairs}, {{"type", DType::kInt64}}));
+    EXPECT_EQ(wide.data() == pairs.data(), first == 0);
+    EXPECT_TENSOR(RunOp("Bitcast", {wide}, {{"type", DType::kInt32}}), pairs);
+  }
+}
+
+TEST(SelectionOpsTest, WhereFindsElementsAcrossBlocks) {
+  Tensor mask = Tensor::Zeros(DType::kBool, {100});
+  for (const int i : {31, 32, 33, 99}) mask.mutable_data<bool>()[i] = true;
+  EXPECT_TENSOR(RunOp("Where", {mask}), Longs({4, 1}, {31, 32, 33, 99}));
+  EXPECT_TENSOR(RunOp("Where", {mask.View(0, {96})}), Longs({3, 1}, {31, 32, 33}));
+}
+
 TEST(ShapeOpsTest, ReportAndChangeShapes) {
   const Tensor x = Counting({2, 1, 3});
   EXPECT_TENSOR(RunOp("Shape", {x}, {{"out_type", DType::kInt64}}), Longs({2, 1, 3}));
