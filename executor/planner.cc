@@ -1,5 +1,7 @@
 #include "millstream/executor/planner.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include "millstream/executor/cluster/site.h"
 #include "millstream/executor/loop.h"
 #include "millstream/executor/passes/passes.h"
@@ -12,9 +14,10 @@ constexpr int kMaxFunctionDepth = 32;
 // A loop hands its variables over one by one, so none may be given another's old value directly.
 void SeparateVariables(Program& body) {
   const std::span variables = std::span(body.feeds).first(body.loop_variables);
+  const absl::flat_hash_set<const PlanNode*> are_variables(variables.begin(), variables.end());
   for (size_t i = 0; i < variables.size(); ++i) {
     Edge& next = body.results[i]->inputs[0];
-    if (next.node == variables[i] || std::ranges::count(variables, next.node) == 0) continue;
+    if (next.node == variables[i] || !are_variables.contains(next.node)) continue;
     next = body.AddTyped(next.node->name, "_Copy", {next}, {next.type().dtype}, IdentityKernel())
                .output();
   }
@@ -53,12 +56,21 @@ class Planner::Passes {
 
   // The same for a pass that changes edges, and so leaves nodes unread or out of order.
   template <typename Pass>
-  void Rewrite(std::string_view name, std::string_view purpose, Pass pass) {
+  void Rewrite(std::string_view name, std::string_view purpose, Pass pass,
+               bool always_resizes = false) {
     Run(name, purpose, [&] {
+      const size_t size = program_.nodes.size();
       MILLSTREAM_RETURN_IF_ERROR(StatusOf(pass));
       if (watcher_ != nullptr) watcher_->Rewritten(program_);
-      return Prune(program_);
+      return always_resizes && program_.nodes.size() == size ? absl::OkStatus() : Prune(program_);
     });
+  }
+
+  // The same for one that has changed no edge unless it has changed the number of nodes. Most have
+  // nothing to do, and pruning a large program costs more than they do.
+  template <typename Pass>
+  void Splice(std::string_view name, std::string_view purpose, Pass pass) {
+    Rewrite(name, purpose, pass, /*always_resizes=*/true);
   }
 
   const absl::Status& status() const { return status_; }
@@ -145,22 +157,22 @@ void Planner::Flatten(Passes& passes, Program& program) {
                  [&] { return InlineCalls(program, graph_); });
   passes.Run("Check ops", "Each op that is needed must be known.",
              [&] { return CheckOps(program, graph_); });
-  passes.Rewrite("Lower references",
-                 "A TensorFlow 1 variable becomes a resource, with explicit reads and updates.",
-                 [&] { return LowerReferences(program); });
+  passes.Splice("Lower references",
+                "A TensorFlow 1 variable becomes a resource, with explicit reads and updates.",
+                [&] { return LowerReferences(program); });
   passes.Run("Infer types", "Each input must have the type that its op takes.",
              [&] { return InferTypes(program); });
-  passes.Rewrite("Extract loops", "A cycle becomes one node, whose body is planned on its own.",
-                 [&] { return ExtractLoops(program); });
+  passes.Splice("Extract loops", "A cycle becomes one node, whose body is planned on its own.",
+                [&] { return ExtractLoops(program); });
 }
 
 // From there to the nodes that must run, each on its device.
 void Planner::Arrange(Passes& passes, Program& program) {
   DeviceSet& devices = runtime_->devices();
   const auto make_kernel = std::bind_front(&Planner::MakeKernel, this);
-  passes.Rewrite("Lower branches",
-                 "The Switch nodes on one condition share a branch node, which skips a whole side.",
-                 [&] { LowerBranches(program); });
+  passes.Splice("Lower branches",
+                "The Switch nodes on one condition share a branch node, which skips a whole side.",
+                [&] { LowerBranches(program); });
   passes.Run("Place", "A node goes where its resource is, or else where it asks to.",
              [&] { return Place(program, devices, make_kernel); });
   passes.Rewrite("Simplify",
@@ -180,7 +192,7 @@ void Planner::Compile(Passes& passes, Program& program, bool fetch_on_device) {
   passes.Rewrite("Fuse layers",
                  "A product or convolution also does the bias, norm, rectifier and pool after it.",
                  [&] { FuseLayers(program, make_kernel); });
-  passes.Rewrite("Add transfers", "A value is copied to each memory in which it is read.", [&] {
+  passes.Splice("Add transfers", "A value is copied to each memory in which it is read.", [&] {
     Partition(program, devices, fetch_on_device);
     SeparateVariables(program);
   });
