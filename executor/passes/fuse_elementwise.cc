@@ -83,8 +83,10 @@ class Grouper {
     }
   }
 
+  // A full group's inputs go uncounted, since an AddN may have any number.
   bool IsNewInput(const Group& group, const Edge& input) const {
-    return facts_[input.node->index].role != Formula::kElementwise && input.constant() == nullptr &&
+    return group.foreign.size() < kMostInputs &&
+           facts_[input.node->index].role != Formula::kElementwise && input.constant() == nullptr &&
            std::ranges::count(group.foreign, input) == 0;
   }
 
