@@ -1,7 +1,9 @@
 #include "millstream/executor/inference/facts.h"
 
+#include <unordered_map>
+
+#include <absl/cleanup/cleanup.h>
 #include <absl/container/flat_hash_map.h>
-#include <absl/container/node_hash_map.h>
 
 #include "millstream/core/op_registry.h"
 #include "millstream/executor/inference/rules.h"
@@ -115,7 +117,15 @@ class GraphFacts::State {
   // Without recursion, since graphs can be very deep. A node on a cycle finds its own entry empty.
   const NodeFacts& Of(const Node& wanted) {
     std::vector<std::pair<const Node*, size_t>> path;  // Each with the next input to visit.
-    if (facts_.try_emplace(&wanted).second) path.emplace_back(&wanted, 0);
+    const auto reach = [&](const Node* node) {
+      if (node == nullptr || facts_.contains(node)) return;
+      path.emplace_back(node, 0);
+      facts_[node];
+    };
+    const absl::Cleanup forget_unfinished = [&] {  // After a failed allocation.
+      for (const auto& [node, next] : path) facts_.erase(node);
+    };
+    reach(&wanted);
     while (!path.empty()) {
       auto& [node, next] = path.back();
       if (next == node->inputs.size()) {
@@ -125,8 +135,7 @@ class GraphFacts::State {
       }
       const absl::StatusOr<Endpoint> input = Endpoint::Parse(node->inputs[next++]);
       const bool is_data = input.ok() && input->index != Endpoint::kControl;
-      const Node* source = is_data ? Find(input->node) : nullptr;
-      if (source != nullptr && facts_.try_emplace(source).second) path.emplace_back(source, 0);
+      if (is_data) reach(Find(input->node));
     }
     return facts_[&wanted];
   }
@@ -214,7 +223,8 @@ class GraphFacts::State {
   const OpRegistry& ops_;
   const FunctionDef* const body_;
   absl::flat_hash_map<std::string_view, const Node*> body_nodes_;
-  absl::node_hash_map<const Node*, NodeFacts> facts_;
+  std::unordered_map<const Node*, NodeFacts>
+      facts_;  // Unlike Abseil's, it survives failing to grow.
   absl::flat_hash_map<std::pair<const Node*, int>, PartialShape> refined_;
 };
 
