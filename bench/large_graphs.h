@@ -102,20 +102,18 @@ inline std::string ControlFan(Builder& b, int n) {
 inline std::string OutputFan(Builder& b, int n) {
   const std::string rows =
       b.Op("Unpack", {b.Op("Fill", {b.Const(Tensor::Vector({n})), "x"})}, {{"num", n}});
-  std::vector<std::string> outputs;
-  for (int i = 0; i < n; ++i) outputs.push_back(Text(rows, ":", i));
+  std::vector<std::string> outputs(n);
+  for (int i = 0; i < n; ++i) outputs[i] = Text(rows, ":", i);
   return b.Count(b.Op("Pack", outputs));
 }
 
 // `n` takes wait at once, each for its own put.
 inline std::string WaitingFan(Builder& b, int n) {
-  const std::string queue =
-      b.Op("FIFOQueueV2", {}, {{"component_types", std::vector{DType::kFloat}}});
-  std::vector<std::string> inputs;
-  for (int i = 0; i < n; ++i)
-    inputs.push_back(
-        b.Op("QueueDequeueV2", {queue}, {{"component_types", std::vector{DType::kFloat}}}));
-  for (int i = 0; i < n; ++i) inputs.push_back("^" + b.Op("QueueEnqueueV2", {queue, "x"}));
+  const Attrs types = {{"component_types", std::vector{DType::kFloat}}};
+  const std::string queue = b.Op("FIFOQueueV2", {}, types);
+  std::vector<std::string> inputs(2 * n);
+  for (int i = 0; i < n; ++i) inputs[i] = b.Op("QueueDequeueV2", {queue}, types);
+  for (int i = 0; i < n; ++i) inputs[n + i] = "^" + b.Op("QueueEnqueueV2", {queue, "x"});
   return b.Op("AddN", inputs);
 }
 

@@ -42,7 +42,7 @@ class MemorySource final : public leveldb::RandomAccessFile {
         ClaimedSize(block) / kMaxExpansion > size) {
       return leveldb::Status::Corruption(TooExpansive());
     }
-    *result = {block.data(), size};
+    *result = {block.data(), block.size()};
     return leveldb::Status::OK();
   }
 

@@ -250,6 +250,28 @@ TEST_F(LimitsTest, DepthAndSizeOfPipelines) {
   EXPECT_TRUE(Refuses(pipeline(60, "ZipDataset", true), {"at most 100000 transformations"}));
 }
 
+TEST_F(LimitsTest, ComponentsOfAZippedElement) {
+  std::string graph = Int("one", 1, "DT_INT64") + "node { name: 'd0' op: 'TensorDataset' ";
+  for (int i = 0; i < 1000; ++i) graph += "input: 'one' ";
+  graph += "}";
+  for (int i = 0; i < 15; ++i)
+    graph += TextNode(Text("d", i + 1), "ZipDataset", {Text("d", i), Text("d", i)});
+  EXPECT_TRUE(Refuses(graph + FirstOf(15), {"at most 100000 components"}));
+}
+
+TEST_F(LimitsTest, ADatasetFunctionThatRecurses) {
+  const std::string graph =
+      Int("one", 1, "DT_INT64") + TextNode("t", "TensorDataset", {"one"}) +
+      TextNode("d0", "FlatMapDataset", {"t", "f=func { name: 'f' }", kInts, kScalars}) + FirstOf(0);
+  const std::string inner =
+      TextNode("d", "FlatMapDataset", {"t:handle:0", "f=func { name: 'f' }", kInts, kScalars});
+  const std::string library = R"(library { function { ret { key: 'y' value: 'd:handle:0' }
+    signature { name: 'f' input_arg { name: 'x' type: DT_INT64 } output_arg { name: 'y' type: DT_VARIANT } }
+    node_def { name: 't' op: 'TensorDataset' input: 'x' } node_def )" +
+                              inner.substr(inner.find('{')) + "} }";
+  EXPECT_TRUE(Refuses(graph + library, {"functions may nest 32 deep"}));
+}
+
 TEST_F(LimitsTest, PipelinesWithinPipelines) {
   std::string graph = Int("one", 1, "DT_INT64") + TextNode("d0", "TensorDataset", {"one"}) + R"(
     library { function { ret { key: 'y' value: 'x' } signature {

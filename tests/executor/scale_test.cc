@@ -56,7 +56,7 @@ TEST_P(ScaleTest, AFailedAllocationIsAnError) {
   StandardOps();
   FailEachAllocation([&]() -> absl::Status {
     MILLSTREAM_ASSIGN_OR_RETURN(const auto session, Session::Create(Graph(), {.threads = 0}));
-    MILLSTREAM_RETURN_IF_ERROR(session->Extend(MemoryCap::Without([&] { return graph; })));
+    MILLSTREAM_RETURN_IF_ERROR(session->Extend(MemoryCap::Without([&] { return Graph(graph); })));
     MILLSTREAM_ASSIGN_OR_RETURN(const Tensor y, RunY(*session));
     EXPECT_TENSOR(y, Tensor::Scalar<float>(kSize));
     return absl::OkStatus();
@@ -87,7 +87,7 @@ TEST(ExtendTest, AFailedAllocationAddsNothing) {
   FailEachAllocation([&] {
     const auto session =
         MemoryCap::Without([] { return Unwrap(Session::Create(Graph(), {.threads = 0})); });
-    absl::Status status = session->Extend(MemoryCap::Without([&] { return graph; }));
+    absl::Status status = session->Extend(MemoryCap::Without([&] { return Graph(graph); }));
     MemoryCap::Without([&] {
       EXPECT_EQ(session->Extend(graph).ok(), !status.ok());
       EXPECT_TENSOR(RunY(*session), Tensor::Scalar(300.0F));

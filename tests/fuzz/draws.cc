@@ -270,7 +270,7 @@ std::optional<AttrValue> DrawAttribute(const OpSchema& op, const std::string& na
   const bool has_default = declared != op.attributes.end() && declared->default_value &&
                            !Usual(kUsualWords, op, name) &&
                            !Lists("shapes output_shapes component_types output_types", op, name);
-  const AttrValue usual = has_default ? *declared->default_value : UsualAttribute(op, name, theme);
+  AttrValue usual = has_default ? *declared->default_value : UsualAttribute(op, name, theme);
   const uint8_t choice = choices.Byte();
   if (choice == 0) return usual;
   if (choice == UINT8_MAX) return std::nullopt;
