@@ -6,11 +6,8 @@
 
 #include "millstream/executor/program.h"
 #include "millstream/executor/session.h"
-#include "millstream/resources/resource.h"
-
-namespace millstream {
-class Variable;
-}
+#include "millstream/resources/variable.h"
+#include "millstream/resources/wait_report.h"
 
 namespace millstream::executor {
 class DeviceSet;
