@@ -9,11 +9,9 @@ from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-# First, because conda's build needs a newer libstdc++ than Millstream would load.
-import tensorflow as tf  # isort: skip
-
 import millstream
 import numpy as np
+import tensorflow as tf
 
 from bench.rows import Row
 

@@ -87,9 +87,15 @@ void Fill(Distribution distribution, RandomStream& stream, TaskRunner& pool, Ten
   const double nanoseconds = distribution == kUniform ? 10 : 40;
   pool.ParallelFor((count + kGroup - 1) / kGroup, nanoseconds, [&](int64_t begin, int64_t end) {
     std::array<T, kGroup> group{};
+    const Philox philox = stream.philox();
+    const auto position = [=](int64_t i) { return first_block + (i * blocks_per_group); };
+    std::array<Philox::Block, 32> blocks;
     for (int64_t i = begin; i < end; ++i) {
-      DrawGroup(distribution, PhiloxReader(stream.philox(), first_block + (i * blocks_per_group)),
-                group);
+      const size_t slot = static_cast<size_t>(i - begin) % blocks.size();
+      for (int64_t k = 0; slot == 0 && k < std::min(std::ssize(blocks), end - i); ++k) {
+        blocks[k] = philox[position(i + k)];
+      }
+      DrawGroup(distribution, PhiloxReader(philox, position(i), blocks[slot]), group);
       for (int64_t k = 0; k < kGroup; ++k) {
         if ((i * kGroup) + k < count) numbers[(i * kGroup) + k] = group[k];
       }

@@ -24,6 +24,7 @@ class Philox {
   // The four numbers at `position`.
   Block operator[](uint64_t position) const {
     Block x = {Low(position), High(position), Low(stream_), High(stream_)};
+#pragma GCC unroll 10
     for (uint32_t round = 0; round < 10; ++round) {
       const uint64_t left = uint64_t{0xD2511F53} * x[0];
       const uint64_t right = uint64_t{0xCD9E8D57} * x[2];
@@ -46,6 +47,10 @@ class PhiloxReader {
  public:
   explicit PhiloxReader(Philox philox, uint64_t position = 0)
       : philox_(philox), position_(position) {}
+
+  // Requires: first == philox[position]. Blocks are quicker to compute many at a time.
+  PhiloxReader(Philox philox, uint64_t position, const Philox::Block& first)
+      : philox_(philox), position_(position + 1), block_(first), used_(0) {}
 
   uint32_t Next() {
     if (used_ == block_.size()) {

@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t kTileBytes = 32 << 10;
 constexpr int64_t kTransposedTileColumns = 64;
 constexpr int64_t kTinyElements = 256;  // Not worth simplifying or tiling.
+constexpr int64_t kTinyPlaneCells = 32;
 constexpr int64_t kShortRunBytes = 256;
 constexpr size_t kVectorBytes = 16;  // Every CPU that we run on has such registers.
 
@@ -183,7 +184,7 @@ class LoopNest {
 
   void RunInTiles(TaskRunner& pool) {
     ChoosePlane();
-    const int64_t cells = std::max<int64_t>(kTileBytes / plane_.cell_bytes(), 1);
+    const int64_t cells = std::max<int64_t>(kTileBytes / plane_.cell_bytes() / layers_.extent, 1);
     const int64_t widest =
         plane_.transposed() ? std::max(kTransposedTileColumns, cells / plane_.rows.extent) : cells;
     const int64_t width = std::min(plane_.columns.extent, widest);
@@ -195,7 +196,7 @@ class LoopNest {
     for (int i = 0; i < rank_; ++i) tiles *= loops_[i].extent;
     const int64_t runs = plane_.columns.from == plane_.cell_bytes() ? height : height * width;
     const double each =
-        static_cast<double>(runs) *
+        static_cast<double>(runs * layers_.extent) *
         cpu::NanosecondsToMove(plane_.dtype, height * width / runs * plane_.cell_elements);
     pool.ParallelFor(tiles, each,
                      [&](int64_t begin, int64_t end) { CopyTiles(begin, end, height, width); });
@@ -218,6 +219,11 @@ class LoopNest {
     Axis* const along = std::ranges::find(loops_.data(), end, plane_.cell_bytes(), &Axis::from);
     if (along != end) std::rotate(along, along + 1, end);
     plane_.rows = PopLoop();
+    // Starting on a tiny plane costs more than copying it, so rows then run across many of them.
+    if (rank_ > 0 && plane_.rows.extent * plane_.columns.extent < kTinyPlaneCells &&
+        loops_[rank_ - 1].extent > plane_.rows.extent) {
+      layers_ = std::exchange(plane_.rows, PopLoop());
+    }
   }
 
   void CopyTiles(int64_t begin, int64_t end, int64_t height, int64_t width) const {
@@ -236,7 +242,12 @@ class LoopNest {
       rest /= loops_[loop].extent;
     }
     for (int64_t tile = begin; tile < end; ++tile) {
-      CopyPlane(plane.Part(index[rank_ - 2] * height, height, index[rank_ - 1] * width, width));
+      Plane part = plane.Part(index[rank_ - 2] * height, height, index[rank_ - 1] * width, width);
+      MoveAlong(part.from, part.to, layers_, [&](const std::byte* from, std::byte* to) {
+        part.from = from;
+        part.to = to;
+        CopyPlane(part);
+      });
       int loop = rank_ - 1;
       for (; loop >= 0 && index[loop] + 1 == loops_[loop].extent; --loop) {
         advance(loop, -index[loop]);
@@ -250,6 +261,7 @@ class LoopNest {
   std::array<Axis, kMaxLoops> loops_;
   int rank_;
   Plane plane_;
+  Axis layers_{1, 0, 0};  // A short loop within each tile.
 };
 
 // A few long strings that are repeated many times are refused at once, not when memory runs out.

@@ -68,11 +68,14 @@ absl::StatusOr<Tensor> RangeOf(TaskRunner& pool, T start, T limit, T delta) {
   using Sum = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
                                           std::type_identity<T>>::type;
   pool.ParallelFor(count, 0.2, [=](int64_t begin, int64_t end) {
-    // A counter as wide as the elements lets the loop vectorise well.
-    auto step = static_cast<std::conditional_t<std::is_integral_v<T>, Sum, int64_t>>(begin);
-    for (T& element : std::span(out + begin, out + end)) {
-      element = static_cast<T>(static_cast<Sum>(start) +
-                               (static_cast<Sum>(step++) * static_cast<Sum>(delta)));
+    // Locals, which no store can alias, let these loops vectorise.
+    const auto base = static_cast<Sum>(start);
+    const auto stride = static_cast<Sum>(delta);
+    if constexpr (std::is_integral_v<T>) {
+      Sum value = base + (static_cast<Sum>(begin) * stride);
+      for (int64_t i = begin; i < end; ++i, value += stride) out[i] = static_cast<T>(value);
+    } else {  // A running sum would gather rounding errors.
+      for (int64_t i = begin; i < end; ++i) out[i] = base + (static_cast<T>(i) * stride);
     }
   });
   if (count > 0) out[0] = start;  // Even if it is -0, or `delta` is infinite.

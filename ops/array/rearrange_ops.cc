@@ -137,46 +137,18 @@ absl::StatusOr<int64_t> BlockVolume(const Tensor& input, const Ints& block) {
   return shape.size();
 }
 
-// The result's batch index is (position within the block, old batch index).
-absl::StatusOr<Tensor> SpaceToBatch(Device& device, const Tensor& input, const Ints& block,
-                                    const Tensor& paddings) {
-  MILLSTREAM_ASSIGN_OR_RETURN(const int64_t volume, BlockVolume(input, block));
-  const int axes = static_cast<int>(block.size());
-  MILLSTREAM_ASSIGN_OR_RETURN(const Margins margins, Margins::From(paddings, 1, axes));
-  MILLSTREAM_ASSIGN_OR_RETURN(const Tensor padded,
-                              Padded(device, input, margins, ZeroOf(input.dtype())));
-  Ints extents = ExtentsOf(padded.shape());
-  extents[0] = MultiplyExtents(extents[0], volume);
-  for (int i = 0; i < axes; ++i) {
-    if (extents[i + 1] % block[i] != 0) {
-      return InvalidArgument("the padded input ", padded, " does not divide into blocks of ",
-                             block);
-    }
-    extents[i + 1] /= block[i];
-  }
-  MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, Shape::From(extents));
-  if (shape.size() == 0) return padded.Reshaped(shape);
-  Walk walk;
-  for (int i = 0; i < axes; ++i) walk.Loop(block[i], StrideOf(padded.shape(), i + 1));
-  for (int axis = 0; axis < padded.rank(); ++axis) {
-    const int64_t step = axis >= 1 && axis <= axes ? block[axis - 1] : 1;
-    walk.Loop(padded.dim(axis) / step, step * StrideOf(padded.shape(), axis));
-  }
-  return walk.Read(device, padded, shape);
-}
-
-// Each position within the block has one part of the input's batch. This copies what the crops
-// leave of each part straight to its place, so that the uncropped result is never made.
-void SpreadParts(Device& device, const Tensor& input, const Ints& block, const Margins& crops,
-                 Tensor& result) {
-  const StridedCopy whole = StridedCopy::Of(result.shape(), StridedCopy::Dense(input.shape()),
-                                            StridedCopy::Dense(result.shape()));
-  for (int64_t part = 0; part < input.dim(0) / result.dim(0); ++part) {
+// Each position within the block has one part of the batch. This calls `visit` with the copy from
+// each part to its place in the space, less what lies in the margins. Requires: neither is empty.
+void ForEachPart(const Shape& batch, const Shape& space, const Ints& block, const Margins& margins,
+                 absl::FunctionRef<void(StridedCopy&)> visit) {
+  const StridedCopy whole =
+      StridedCopy::Of(space, StridedCopy::Dense(batch), StridedCopy::Dense(space));
+  for (int64_t part = 0; part < batch[0] / space[0]; ++part) {
     StridedCopy copy = whole;
-    copy.from.offset = part * result.dim(0) * whole.from.strides[0];
+    copy.from.offset = part * space[0] * whole.from.strides[0];
     for (int64_t axis = std::ssize(block), rest = part; axis > 0; rest /= block[--axis]) {
       const int64_t side = block[axis - 1];
-      const int64_t hidden = crops.before[axis] - (rest % side);
+      const int64_t hidden = margins.before[axis] - (rest % side);
       const int64_t first = (hidden + side - 1) / side;
       const int64_t place = (first * side) - hidden;
       copy.extents[axis] = (whole.extents[axis] - place + side - 1) / side;
@@ -184,8 +156,43 @@ void SpreadParts(Device& device, const Tensor& input, const Ints& block, const M
       copy.to.offset += place * whole.to.strides[axis];
       copy.to.strides[axis] *= side;
     }
-    if (copy.size() > 0) device.Copy(copy, input, result);
+    if (copy.size() > 0) visit(copy);
   }
+}
+
+// The result's batch index is (position within the block, old batch index).
+absl::StatusOr<Tensor> SpaceToBatch(Device& device, const Tensor& input, const Ints& block,
+                                    const Tensor& paddings) {
+  MILLSTREAM_ASSIGN_OR_RETURN(const int64_t volume, BlockVolume(input, block));
+  const int axes = static_cast<int>(block.size());
+  MILLSTREAM_ASSIGN_OR_RETURN(const Margins margins, Margins::From(paddings, 1, axes));
+  MILLSTREAM_ASSIGN_OR_RETURN(const Shape padded, margins.Around(input.shape()));
+  Ints extents = ExtentsOf(padded);
+  extents[0] = MultiplyExtents(extents[0], volume);
+  for (int i = 0; i < axes; ++i) {
+    if (extents[i + 1] % block[i] != 0) {
+      return InvalidArgument("the padded shape ", padded, " does not divide into blocks of ",
+                             block);
+    }
+    extents[i + 1] /= block[i];
+  }
+  MILLSTREAM_ASSIGN_OR_RETURN(const Shape shape, Shape::From(extents));
+  if (input.size() == 0) return Filled(device, shape, ZeroOf(input.dtype()));
+  if (shape.size() > input.size()) {
+    Tensor result = Filled(device, shape, ZeroOf(input.dtype()));
+    ForEachPart(shape, input.shape(), block, margins, [&](StridedCopy& copy) {
+      std::swap(copy.from, copy.to);
+      device.Copy(copy, input, result);
+    });
+    return result;
+  }
+  Walk walk;
+  for (int i = 0; i < axes; ++i) walk.Loop(block[i], StrideOf(padded, i + 1));
+  for (int axis = 0; axis < padded.rank(); ++axis) {
+    const int64_t step = axis >= 1 && axis <= axes ? block[axis - 1] : 1;
+    walk.Loop(padded[axis] / step, step * StrideOf(padded, axis));
+  }
+  return walk.Read(device, input, shape);
 }
 
 absl::StatusOr<Tensor> BatchToSpace(Device& device, const Tensor& input, const Ints& block,
@@ -209,7 +216,8 @@ absl::StatusOr<Tensor> BatchToSpace(Device& device, const Tensor& input, const I
   if (shape.size() == 0) return device.Allocate(input.dtype(), shape);
   if (shape.size() < input.size()) {
     Tensor result = device.Allocate(input.dtype(), shape);
-    SpreadParts(device, input, block, margins, result);
+    ForEachPart(input.shape(), shape, block, margins,
+                [&](StridedCopy& copy) { device.Copy(copy, input, result); });
     return result;
   }
   Walk walk;

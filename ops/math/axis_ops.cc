@@ -103,6 +103,8 @@ void FindLargest(std::span<const T> row, int64_t k, std::vector<std::pair<T, int
                  T* values, int64_t* indices) {
   const auto exceeds = [](T a, T b) { return !(a <= b) && !std::isnan(b); };
   const auto precedes = [&](const auto& a, const auto& b) {
+    if (a.first < b.first || a.first > b.first) [[likely]]
+      return a.first > b.first;
     return exceeds(a.first, b.first) || (!exceeds(b.first, a.first) && a.second < b.second);
   };
   const auto keep_best = [&] {

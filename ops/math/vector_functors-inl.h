@@ -295,6 +295,25 @@ HWY_INLINE V Apply(D d, F functor, V x, V y) {
   return std::same_as<F, fn::Mod> || std::same_as<F, fn::FloorMod> ? x - quotient * y : quotient;
 }
 
+// A small quotient is right or rounds up to the next integer. Either way a fused product gives an
+// exact remainder, which in the second case is negative.
+template <Floats D, typename V>
+HWY_INLINE V Apply(D d, fn::Mod functor, V x, V y) {
+  const V divisor = Abs(y);
+  const V quotient = Floor(Abs(x) / divisor);
+  if (!AllTrue(d, And(quotient < All(d, Singles<D> ? 0x1p22 : 0x1p51), IsFinite(y)))) {
+    return EachLane(d, functor, x, y);
+  }
+  const V rest = NegMulAdd(quotient, divisor, Abs(x));
+  return CopySign(IfThenElse(rest < Zero(d), rest + divisor, rest), x);
+}
+
+template <Floats D, typename V>
+HWY_INLINE V Apply(D d, fn::FloorMod /*functor*/, V x, V y) {
+  const V rest = Apply(d, fn::Mod{}, x, y);
+  return IfThenElse(AndNot(rest == Zero(d), Xor(rest < Zero(d), y < Zero(d))), rest + y, rest);
+}
+
 template <typename D, typename V>
   requires Int32s<D> || Int64s<D>
 HWY_INLINE V Apply(D d, fn::Pow /*functor*/, V x, V y) {

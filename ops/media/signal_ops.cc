@@ -63,8 +63,8 @@ template <bool kForward>
 absl::StatusOr<Tensor> Transform(Device& device, const Tensor& input, const Ints& fft_length,
                                  const Attr<DType>& real, const Attr<DType>& complex,
                                  const FourierCache& cache) {
-  if (!(*real == DType::kFloat && *complex == DType::kComplex64) &&
-      !(*real == DType::kDouble && *complex == DType::kComplex128)) {
+  const bool is_single = *real == DType::kFloat && *complex == DType::kComplex64;
+  if (!is_single && (*real != DType::kDouble || *complex != DType::kComplex128)) {
     return InvalidArgument("cannot transform between ", *real, " and ", *complex);
   }
   if (input.rank() == 0 || fft_length.size() != 1 || fft_length[0] < 0) {
@@ -201,7 +201,7 @@ class MelCepstrum {
     Tensor result(DType::kFloat, shape);
     if (result.size() == 0) return result;
     const std::vector<Share> shares = ShareOutBins(bin_hertz);
-    const auto each = static_cast<double>((3 * shares.size()) + (bands_ * coefficients_ / 4));
+    const auto each = static_cast<double>((12 * shares.size()) + cosines_.size()) / 4;
     pool.ParallelFor(shape[0] * shape[1], each, [&](int64_t begin, int64_t end) {
       std::vector<double> energies(bands_ + 2);
       for (int64_t frame = begin; frame < end; ++frame) {

@@ -165,6 +165,23 @@ TEST(RearrangeOpsTest, ReorderAndRepeat) {
   EXPECT_TENSOR(RunOp("BatchToSpaceND", {batched, Ints({2}), margins}), Ints({1, 3}, {7, 8, 9}));
 }
 
+TEST(RearrangeOpsTest, TransposesManyTinyMatrices) {
+  const Tensor turned = Unwrap(RunOp("Transpose", {Counting({5000, 3, 2}), Ints({0, 2, 1})}));
+  for (int32_t i = 0; i < turned.size(); ++i) {
+    ASSERT_EQ(turned.values<int32_t>()[i], (i / 6 * 6) + (i % 3 * 2) + (i % 6 / 3));
+  }
+}
+
+TEST(RearrangeOpsTest, BlocksWithMarginsAreBlocksOfThePaddedSpace) {
+  const Tensor x = Counting({2, 3, 4, 2});
+  const Tensor block = Ints({2, 3});
+  const Tensor margins = Ints({2, 2}, {3, 0, 1, 4});
+  const Tensor padded = Unwrap(RunOp("Pad", {x, Ints({4, 2}, {0, 0, 3, 0, 1, 4, 0, 0})}));
+  const Tensor batch = Unwrap(RunOp("SpaceToBatchND", {padded, block, Ints({2, 2}, {0, 0, 0, 0})}));
+  EXPECT_TENSOR(RunOp("SpaceToBatchND", {x, block, margins}), batch);
+  EXPECT_TENSOR(RunOp("BatchToSpaceND", {batch, block, margins}), x);
+}
+
 TEST(RearrangeOpsTest, TilingEveryAxisOfTheHighestRankWorks) {
   const Tensor tiled =
       Unwrap(RunOp("Tile", {Counting({2, 2, 2, 2, 2, 2, 2, 2}), Ints({2, 2, 2, 2, 2, 2, 2, 2})}));
@@ -192,6 +209,7 @@ TEST(FillOpsTest, MakeConstantsAndRanges) {
   EXPECT_TENSOR(RunOp("ZerosLike", {Strings({"a"})}), Strings({""}));
   EXPECT_TENSOR(RunOp("OnesLike", {Longs({5, 6})}), Longs({1, 1}));
   EXPECT_TENSOR(RunOp("Range", {Int(5), Int(0), Int(-2)}), Ints({5, 3, 1}));
+  EXPECT_TENSOR(RunOp("Range", {Int(0), Int(400'001), Int(1)}), Counting({400'001}));
   const Tensor most = Tensor::Scalar(kHuge);
   EXPECT_TENSOR(RunOp("Range", {Tensor::Scalar(-kHuge - 1), most, most}),
                 Longs({-kHuge - 1, -1, kHuge - 1}));
