@@ -3,6 +3,7 @@
 #include <set>
 
 #include "millstream/executor/job.h"
+#include "millstream/resources/datasets/dataset.h"
 
 namespace millstream::executor {
 namespace {
@@ -83,7 +84,7 @@ class Loop final : public Step::Owner, Work {
     return absl::OkStatus();
   }
 
-  // Runs a body that never waits. False if the loop has moved to the pool before its end.
+  // Runs a body that never waits. False if the loop has left this thread before its end.
   bool Iterate() {
     std::optional<ReadyQueue::Busy> busy;
     int64_t iterations = 0;
@@ -98,7 +99,18 @@ class Loop final : public Step::Owner, Work {
   bool MoveIfDue() {
     if (move_at_ == kNever || Clock::now() < move_at_) return false;
     move_at_ = kNever;
-    inbox->Push(*this);
+    if (inbox->has_readers()) {
+      inbox->Push(*this);
+      return true;
+    }
+    const std::shared_ptr<IteratorContext> iterator = job_.client().iterator.lock();
+    if (!iterator) return false;
+    iterator->Postpone(
+        [this] {
+          move_at_ = Clock::now() + kTimeBeforeMoving;
+          inbox->RunHere(*this);
+        },
+        *call_.frame->wait.timer);
     return true;
   }
 

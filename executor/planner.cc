@@ -226,8 +226,7 @@ absl::Status Planner::CompileLoop(PlanNode& loop) {
       feed.constants = {*input.constant()};
   }
   MILLSTREAM_RETURN_IF_ERROR(Transform("loop", loop.name, body));
-  loop.kernel =
-      LoopKernel(body, runtime_->grain(), function_depth_ > 0 && runtime_->pool().threads() > 0);
+  loop.kernel = LoopKernel(body, runtime_->grain(), /*moves_to_pool=*/function_depth_ > 0);
   return absl::OkStatus();
 }
 

@@ -1,6 +1,8 @@
 // Function calls, branches and loops.
 #include <future>
 
+#include "millstream/resources/iterator.h"
+#include "millstream/resources/resource_manager.h"
 #include "millstream/tests/support/test_ops.h"
 
 namespace millstream::testing {
@@ -15,6 +17,8 @@ Node Constant(std::string name, int32_t value, std::vector<std::string> after = 
 
 class ControlFlowTest : public ::testing::Test {
  protected:
+  explicit ControlFlowTest(SessionOptions options = {}) : graph(std::move(options)) {}
+
   // Parameters and results are int32.
   FunctionRef Define(const std::string& name, const std::vector<std::string>& parameters,
                      const std::vector<std::string>& results, std::vector<Node> nodes = {}) {
@@ -210,26 +214,77 @@ TEST_F(ControlFlowTest, ALoopThatIsFirstToSeeTheDeadlineDoesNotMakeTheStepsTakes
   EXPECT_EQ(area.Size(), 1);
 }
 
-TEST_F(ControlFlowTest, AnEndlessLoopInADatasetDoesNotKeepItsReaderPastTheDeadline) {
-  const FunctionRef spin = Define("spin", {"i", "n", "a", "b"}, {"i", "n", "b", "a"});
-  Loop(spin, 0, 0);  // Defines "less".
-  const FunctionRef hang = Define("hang", {"a"}, {"loop:output:2"},
-                                  {Constant("zero", 0),
-                                   {"loop",
-                                    "While",
-                                    {"zero:output:0", "a", "a", "a"},
-                                    {{"cond", FunctionRef{"less"}}, {"body", spin}}}});
-  Attrs spec = {{"output_types", std::vector{kInt}},
-                {"output_shapes", std::vector{PartialShape::Of({})}}};
-  const std::string iterator = graph.Op("AnonymousIteratorV3", {}, spec);
-  const std::string one = graph.Op("TensorDataset", {graph.Const(Int(1))}, spec);
-  spec.Set("f", hang);
-  const std::string init =
-      graph.Op("MakeIterator", {graph.Op("MapDataset", {one}, spec), iterator});
-  const std::string get = graph.Op("IteratorGetNext", {iterator, "^" + init}, spec);
-  EXPECT_ERROR(
-      graph.session().Run({}, {get}, {}, RunOptions::Within(std::chrono::milliseconds(20))),
-      Code::kDeadlineExceeded, get);
+// A pipeline that maps one element, in a session with as many threads as the parameter says.
+class DatasetLoopTest : public ControlFlowTest, public ::testing::WithParamInterface<int> {
+ protected:
+  DatasetLoopTest() : ControlFlowTest({.threads = GetParam()}) {
+    Loop(Body("count", "a", "b"), 0, 0);
+    Define("spin", {"i", "n", "a", "b"}, {"i", "n", "b", "a"});
+  }
+
+  // A loop of `body` from 0 to "a", after the nodes that `after` names.
+  static std::vector<Node> LoopNodes(const std::string& body, std::vector<std::string> after = {}) {
+    return {Constant("zero", 0, std::move(after)),
+            {"loop",
+             "While",
+             {"zero:output:0", "a", "a", "a"},
+             {{"cond", FunctionRef{"less"}}, {"body", FunctionRef{body}}}}};
+  }
+
+  // The get of an initialised iterator. The function is of "a", and gives "loop"'s counter.
+  std::string Reader(int32_t element, std::vector<Node> nodes) {
+    const std::string name = Text("pipeline", ++pipelines);
+    Attrs spec = {{"output_types", std::vector{kInt}},
+                  {"output_shapes", std::vector{PartialShape::Of({})}},
+                  {"shared_name", name},
+                  {"f", Define(name, {"a"}, {"loop:output:0"}, std::move(nodes))}};
+    const std::string iterator = graph.Op("IteratorV2", {}, spec);
+    const std::string one = graph.Op("TensorDataset", {graph.Const(Int(element))}, spec);
+    EXPECT_OK(graph.Run(graph.Op("MakeIterator", {graph.Op("MapDataset", {one}, spec), iterator})));
+    return graph.Op("IteratorGetNext", {iterator}, spec);
+  }
+
+  absl::Status RunBriefly(const std::vector<std::string>& targets) {
+    const PreparedStep step = Unwrap(graph.session().Prepare({.targets = targets}));
+    return step.Run({}, RunOptions::Within(std::chrono::milliseconds(5))).status();
+  }
+
+  static constexpr int32_t kManyTurns = 1'000'000;
+  int pipelines = 0;
+};
+
+INSTANTIATE_TEST_SUITE_P(Threads, DatasetLoopTest, ::testing::Values(0, 1));
+
+TEST_P(DatasetLoopTest, EndlessLoopsDoNotKeepTheirReaderPastItsDeadline) {
+  const std::string get = Reader(1, LoopNodes("spin"));
+  EXPECT_ERROR(RunBriefly({get}), Code::kDeadlineExceeded, get);
+  EXPECT_ERROR(RunBriefly({get, Reader(1, LoopNodes("spin"))}), Code::kDeadlineExceeded, get);
+}
+
+TEST_P(DatasetLoopTest, NorDoesOneThatTheReaderItselfWakes) {
+  std::vector<Node> nodes = LoopNodes("spin", {"^gate"});
+  nodes.push_back({"gate", "Unstage", {}, area.attrs});
+  const std::string get = Reader(1, std::move(nodes));
+  EXPECT_ERROR(RunBriefly({get}), Code::kDeadlineExceeded, get);
+  EXPECT_ERROR(RunBriefly({get, graph.Op("Stage", {graph.Const(Int(1))}, area.attrs)}),
+               Code::kDeadlineExceeded, get);
+}
+
+TEST_P(DatasetLoopTest, ALongLoopOutlivesALateReaderAndGivesItsElementToTheHost) {
+  std::vector<Node> nodes = LoopNodes("count");
+  nodes.push_back({"put", "Stage", {"loop:output:0"}, area.attrs});
+  const std::string get = Reader(kManyTurns, std::move(nodes));
+  const auto iterator = Unwrap(graph.session().resources().Find<Iterator>({"pipeline1"}));
+  if (RunBriefly({get}).ok()) GTEST_SKIP() << "the loop was too quick";
+  EXPECT_TENSOR(Unwrap(iterator->GetNext())[0], Int(kManyTurns));
+  EXPECT_EQ(area.Take(), kManyTurns);
+}
+
+TEST_P(DatasetLoopTest, ALongLoopEndsEvenIfNobodyReadsAgain) {
+  std::vector<Node> nodes = LoopNodes("count");
+  nodes.push_back({"put", "Stage", {"loop:output:0"}, area.attrs});
+  RunBriefly({Reader(kManyTurns, std::move(nodes))}).IgnoreError();
+  EXPECT_EQ(area.Take(), kManyTurns);
 }
 
 TEST_F(ControlFlowTest, RunsTensorFlow1Frames) {
