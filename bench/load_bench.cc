@@ -1,5 +1,7 @@
-// Many steps wait on two threads, and are served or cancelled in random order. The time for each
-// should not grow with their number.
+// Many steps wait on two threads, and are served or cancelled in random order. The Time column is
+// the CPU time of both threads for each step, which should not grow with their number.
+#include <ctime>
+
 #include <benchmark/benchmark.h>
 
 #include "millstream/tests/support/crowd.h"
@@ -15,9 +17,9 @@ void EndCrowd(benchmark::State& state, const Predicament& predicament, Ending en
   while (state.KeepRunningBatch(count)) {
     Crowd crowd(predicament);
     crowd.Gather(count);
-    const Clock::time_point start = Clock::now();
+    const std::clock_t start = std::clock();
     (crowd.*end)(order);
-    state.SetIterationTime(std::chrono::duration<double>(Clock::now() - start).count());
+    state.SetIterationTime(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
   }
 }
 
