@@ -1,6 +1,6 @@
-// Hands work to oneTBB in a way that ThreadSanitizer can follow.
+// Hands work to oneTBB in a way that the sanitizers can follow.
 //
-// A packaged oneTBB is not instrumented. The sanitizer would see its inline code write a task on
+// A packaged oneTBB is not instrumented. ThreadSanitizer would see its inline code write a task on
 // one thread and read it on another, and not the ordering in between. So that code goes unwatched,
 // our functor stays out of its memory, and two annotations state the order.
 #pragma once
@@ -17,6 +17,9 @@
 #pragma clang attribute pop
 #else
 #include <oneapi/tbb/task_arena.h>
+#endif
+#if defined(ABSL_HAVE_ADDRESS_SANITIZER)
+#include <sanitizer/lsan_interface.h>
 #endif
 
 namespace millstream::cpu {
@@ -35,6 +38,11 @@ void Enqueue(tbb::task_arena& arena, Functor functor) {
   auto* const parcel = new Functor(std::move(functor));
   __tsan_release(parcel);
   arena.enqueue(Courier{parcel});
+#elif defined(ABSL_HAVE_ADDRESS_SANITIZER)
+  // The leak check does not look in oneTBB's memory, where a task may still be queued at exit.
+  auto parcel = std::make_unique<Functor>(std::move(functor));
+  __lsan_ignore_object(parcel.get());
+  arena.enqueue([parcel = std::move(parcel)] { (*parcel)(); });
 #else
   arena.enqueue(std::move(functor));
 #endif
