@@ -6,6 +6,7 @@ option(MILLSTREAM_CUDA "Build the GPU plug-in if the CUDA Toolkit is found" ON)
 option(MILLSTREAM_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(MILLSTREAM_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(MILLSTREAM_ONEDNN "Run large float32 products and convolutions on oneDNN" ON)
+option(MILLSTREAM_PRECOMPILE "Precompile the common headers: faster when cold, but ccache cannot help" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -80,6 +81,11 @@ set_source_files_properties(ops/math/axis_ops.cc ops/math/cast.cc ops/math/selec
   ops/array/fill_ops.cc ops/array/indices.cc ops/array/sparse_ops.cc ops/media/resize_ops.cc
   ops/media/signal_ops.cc ops/nn/batch_norm_ops.cc
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+if(MILLSTREAM_PRECOMPILE)
+  target_precompile_headers(millstream PRIVATE
+    executor/session.h core/lock.h <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+    <filesystem> <map> <set>)
+endif()
 # nodelete: pool and timer threads are never joined, so their code must stay mapped.
 target_link_options(millstream PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/executor/exports.map
