@@ -1,6 +1,8 @@
 // All the Switch nodes on one condition share a branch node. Each output of a Switch becomes an
 // Identity of its data that follows one output of the branch, and so is skipped unless that is the
 // chosen one. A skipped node leaves its outputs without a value, which is what Merge looks for.
+#include <unordered_map>
+
 #include <absl/container/flat_hash_map.h>
 
 #include "millstream/executor/passes/passes.h"
@@ -78,7 +80,8 @@ class BranchLowerer {
   }
 
   Program& program_;
-  absl::flat_hash_map<Edge, Edge> outputs_;
+  // One node may ask for a million entries, and Abseil's map is left broken if it fails to grow.
+  std::unordered_map<Edge, Edge, absl::Hash<Edge>> outputs_;
   absl::flat_hash_map<std::tuple<Edge, const OpDef*, size_t>, PlanNode*> branches_;
 };
 
