@@ -34,6 +34,7 @@ void ReportOps() { std::cerr << millstream::Text("Ops never run: ", fuzz::OpsNev
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity,
                                           unsigned seed) {
   if (target->mutate == nullptr || seed % 8 == 0) return LLVMFuzzerMutate(data, size, capacity);
+  const millstream::testing::MemoryCap cap(fuzz::kLargestAllocation);  // Mutators parse too.
   std::string input(data, data + size);
   fuzz::Random random(seed);
   target->mutate(input, random);

@@ -57,6 +57,14 @@ std::set<std::string> AttributesOf(const OpSchema& op) {
   return names;
 }
 
+// A small tensor's elements lie within it, where a sanitizer cannot see a read past them.
+Tensor InExactBlock(const Tensor& tensor) {
+  if (!IsPlain(tensor.dtype()) || tensor.size() == 0) return tensor;
+  std::vector<std::byte> block(tensor.data(), tensor.data() + tensor.bytes());
+  void* const data = block.data();
+  return Tensor::Borrow(tensor.dtype(), tensor.shape(), data, [block = std::move(block)] {});
+}
+
 class Program {
  public:
   explicit Program(Theme theme) : theme_(std::move(theme)) {
@@ -154,7 +162,7 @@ class Program {
       Extend({name, "Const", {}, {{"value", std::move(value)}}});
     } else {
       Extend({name, "Placeholder", {}, {{"dtype", port.dtype}}});
-      feeds_.emplace_back(name, std::move(value));
+      feeds_.emplace_back(name, InExactBlock(value));
     }
     return name;
   }
@@ -279,10 +287,15 @@ void Mutate(std::string& input, Random& random) {
     const size_t slot = 1 + (random() % (attributes + op.inputs.size() + 1));
     const size_t first =
         start + (std::min(slot, (kNodeBytes / Choices::kBytes) - 1) * Choices::kBytes);
-    if (slot <= attributes) input[first] = static_cast<char>(random());
-    for (size_t i = 0; i < Choices::kBytes; ++i) {
-      if (random() % 3 == 0) input[first + i] = static_cast<char>(random() % 4 == 0 ? 0 : random());
-    }
+    // An input's bytes choose its source, its elements, and two changes of its shape. Those of one
+    // choice mean little apart.
+    constexpr auto kChoices = std::to_array<std::pair<size_t, size_t>>(
+        {{0, 1}, {1, 5}, {1, 5}, {1, 5}, {6, 3}, {6, 3}, {9, 3}});
+    const auto [offset, count] = slot <= attributes
+                                     ? std::pair<size_t, size_t>(0, 4 + (random() % 4))
+                                     : kChoices[random() % kChoices.size()];
+    for (char& byte : std::span(input).subspan(first + offset, count))
+      byte = static_cast<char>(random());
   }
 }
 
