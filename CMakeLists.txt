@@ -83,7 +83,7 @@ set_source_files_properties(ops/math/axis_ops.cc ops/math/cast.cc ops/math/selec
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
 if(MILLSTREAM_PRECOMPILE)
   target_precompile_headers(millstream PRIVATE
-    executor/session.h core/lock.h <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+    executor/session.h core/hash_map.h core/lock.h
     <filesystem> <map> <set>)
 endif()
 # nodelete: pool and timer threads are never joined, so their code must stay mapped.

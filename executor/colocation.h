@@ -4,9 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
-
 #include "millstream/core/graph.h"
+#include "millstream/core/hash_map.h"
 
 namespace millstream::executor {
 
@@ -35,7 +34,7 @@ class Colocation {
   const Graph& graph_;
   size_t nodes_read_ = 0;
   std::vector<Member> members_;
-  absl::flat_hash_map<const Node*, size_t> positions_;
+  HashMap<const Node*, size_t> positions_;
 };
 
 }  // namespace millstream::executor

@@ -2,10 +2,10 @@
 
 #include <charconv>
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
 #include <absl/strings/ascii.h>
 
+#include "millstream/core/hash_map.h"
 #include "millstream/ops/standard_ops.h"
 
 namespace millstream {
@@ -85,7 +85,7 @@ int CountCpuDevices(const Graph& graph) {
 
 GraphSummary GraphSummary::Of(const Graph& graph) {
   GraphSummary summary;
-  absl::flat_hash_set<std::string_view> read;
+  HashSet<std::string_view> read;
   for (const Node& node : graph.nodes()) {
     for (const std::string& input : node.inputs) {
       if (const auto source = Endpoint::Parse(input); source.ok()) read.insert(source->node);

@@ -1,7 +1,6 @@
 #include "millstream/executor/planner.h"
 
-#include <absl/container/flat_hash_set.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/cluster/site.h"
 #include "millstream/executor/loop.h"
 #include "millstream/executor/passes/passes.h"
@@ -14,7 +13,7 @@ constexpr int kMaxFunctionDepth = 32;
 // A loop hands its variables over one by one, so none may be given another's old value directly.
 void SeparateVariables(Program& body) {
   const std::span variables = std::span(body.feeds).first(body.loop_variables);
-  const absl::flat_hash_set<const PlanNode*> are_variables(variables.begin(), variables.end());
+  const HashSet<const PlanNode*> are_variables(variables.begin(), variables.end());
   for (size_t i = 0; i < variables.size(); ++i) {
     Edge& next = body.results[i]->inputs[0];
     if (next.node == variables[i] || !are_variables.contains(next.node)) continue;

@@ -98,6 +98,10 @@ void BarrierTable::ReserveSlots(size_t count) {
   free_.reserve(after);
   chosen_.reserve(after);
   ready_.reserve(after);
+  // Abseil's set is left corrupt if it fails to grow. One of this size never has to.
+  decltype(incomplete_) roomier((2 * after) + 32, ByKey{this}, ByKey{this});
+  roomier.insert(incomplete_.begin(), incomplete_.end());
+  incomplete_.swap(roomier);
   has_.resize(after * width());
   slots_.resize(after);
   for (size_t slot = after; slot-- > before;) free_.push_back(slot);

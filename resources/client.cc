@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include <absl/container/flat_hash_set.h>
-
 #include "millstream/core/fork.h"
+#include "millstream/core/hash_map.h"
 #include "millstream/resources/mutex.h"
 
 namespace millstream {
@@ -81,7 +80,7 @@ bool Client::AddEdges(uint64_t step, std::vector<Edge>& edges) {
 std::vector<Client::Edge> Client::FindDeadlock() {
   std::vector<Edge> edges;
   if (!AddEdges(step_.load(), edges)) return {};
-  absl::flat_hash_set<Client*> seen = {this};
+  HashSet<Client*> seen = {this};
   for (size_t next = 0; next < edges.size(); ++next) {
     const Id holder = edges[next].holder;
     if (holder.step != holder.client->step_.load()) return {};

@@ -1,6 +1,7 @@
 // Turns operands into the outputs of nodes: gives literals their dtypes, reads variables, and
 // passes outer values into functions.
 #include "millstream/core/formats/convert.h"
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/builder/state.h"
 #include "millstream/executor/inference/rules.h"
 
@@ -140,7 +141,7 @@ absl::StatusOr<std::vector<Port>> State::ResolveInputs(const OpSchema& schema,
           {&schema.inputs[i], is_given ? (*ports)[k].dtype : schema.inputs[i].fixed_type});
     }
   }
-  absl::flat_hash_map<std::string_view, std::pair<DType, DType>> shared;  // Fixed, and preferred.
+  HashMap<std::string_view, std::pair<DType, DType>> shared;  // Fixed, and preferred.
   for (size_t i = 0; i < slots.size(); ++i) {
     if (slots[i].argument->repeats_by_type) continue;
     auto& [fixed, preferred] = shared[slots[i].argument->type_attr];

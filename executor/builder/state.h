@@ -3,8 +3,7 @@
 
 #include <deque>
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/builder/graph_builder.h"
 
 namespace millstream::builder {
@@ -44,12 +43,12 @@ struct Frame {
   Frame* parent = nullptr;
   std::deque<Record> records;
   std::deque<Record> parameters;
-  absl::flat_hash_map<std::string, int> names;  // Each with the last suffix tried after it.
+  HashMap<std::string, int> names;  // Each with the last suffix tried after it.
   std::vector<Setting> settings;
   const Record* last_effect = nullptr;  // While a setting orders.
 
-  std::vector<Port>* captures = nullptr;     // Ports of the parent. Sibling functions share them.
-  absl::flat_hash_map<Port, Port> imported;  // From the parent's ports to this frame's.
+  std::vector<Port>* captures = nullptr;  // Ports of the parent. Sibling functions share them.
+  HashMap<Port, Port> imported;           // From the parent's ports to this frame's.
 };
 
 struct Request {

@@ -4,8 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/core/task_runner.h"
 #include "millstream/executor/cluster/poller.h"
 
@@ -97,7 +96,7 @@ class Exchange final : public std::enable_shared_from_this<Exchange>, Poller::Re
 
   mutable Lock lock_;
   std::vector<absl::Status> health_ ABSL_GUARDED_BY(lock_);
-  absl::flat_hash_map<uint64_t, Question> questions_ ABSL_GUARDED_BY(lock_);
+  HashMap<uint64_t, Question> questions_ ABSL_GUARDED_BY(lock_);
   uint64_t last_ticket_ ABSL_GUARDED_BY(lock_) = 0;
 };
 

@@ -3,8 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/cluster/part.h"
 #include "millstream/executor/cluster/part_format.h"
 
@@ -49,8 +48,8 @@ class PartTable {
 
   Exchange& exchange_;
   Lock lock_;
-  absl::flat_hash_map<Id, std::shared_ptr<Installed>> plans_ ABSL_GUARDED_BY(lock_);
-  absl::flat_hash_map<Id, std::shared_ptr<Part>> parts_ ABSL_GUARDED_BY(lock_);
+  HashMap<Id, std::shared_ptr<Installed>> plans_ ABSL_GUARDED_BY(lock_);
+  HashMap<Id, std::shared_ptr<Part>> parts_ ABSL_GUARDED_BY(lock_);
   std::vector<Id> last_started_ ABSL_GUARDED_BY(lock_);  // By origin, which starts steps in order.
 };
 

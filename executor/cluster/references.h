@@ -3,8 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/core/lock.h"
 #include "millstream/executor/cluster/message.h"
 
@@ -38,7 +37,7 @@ class References {
   const int rank_;
   const std::function<void(int, uint64_t)> give_back_;
   Lock lock_;
-  absl::flat_hash_map<uint64_t, std::shared_ptr<const Payload>> loans_ ABSL_GUARDED_BY(lock_);
+  HashMap<uint64_t, std::shared_ptr<const Payload>> loans_ ABSL_GUARDED_BY(lock_);
   uint64_t last_loan_ ABSL_GUARDED_BY(lock_) = 0;
 };
 

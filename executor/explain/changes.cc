@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 
 #include "millstream/core/formats/literal.h"
+#include "millstream/core/hash_map.h"
 
 namespace millstream::executor {
 namespace {
@@ -38,7 +39,7 @@ std::string Placement(const PlanNode& node) {
 
 // Notes the outermost loop that each node within `body` is in.
 void FindLoopMembers(const Program& body, const PlanNode& loop,
-                     absl::flat_hash_map<const PlanNode*, const PlanNode*>& loops) {
+                     HashMap<const PlanNode*, const PlanNode*>& loops) {
   for (const auto& node : body.nodes) {
     loops[node.get()] = &loop;
     if (node->body) FindLoopMembers(*node->body, loop, loops);
@@ -118,7 +119,7 @@ void ChangeFinder::Compare(const Program& program, Explanation::Pass& pass) {
 // Requires: `facts_` has only the nodes that are no longer in the program.
 void ChangeFinder::ReportMissing(const Program& program, Explanation::Pass& pass) {
   if (facts_.empty()) return;
-  absl::flat_hash_map<const PlanNode*, const PlanNode*> loops;
+  HashMap<const PlanNode*, const PlanNode*> loops;
   for (const auto& node : program.nodes) {
     if (node->body) FindLoopMembers(*node->body, *node, loops);
   }

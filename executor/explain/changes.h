@@ -3,9 +3,7 @@
 
 #include <optional>
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/explain/explanation.h"
 #include "millstream/executor/program.h"
 
@@ -44,8 +42,8 @@ class ChangeFinder {
   static std::optional<Finding> Classify(const Facts& old, const PlanNode& node);
   void ReportMissing(const Program& program, Explanation::Pass& pass);
 
-  absl::flat_hash_map<const PlanNode*, Facts> facts_;
-  absl::flat_hash_set<std::string> accounted_for_;  // By Label(): need no word when pruned.
+  HashMap<const PlanNode*, Facts> facts_;
+  HashSet<std::string> accounted_for_;  // By Label(): need no word when pruned.
 };
 
 // "name (op)"

@@ -3,9 +3,9 @@
 #include <array>
 #include <map>
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_replace.h>
 
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/explain/needed_nodes.h"
 #include "millstream/executor/explain/resource_marks.h"
 #include "millstream/executor/trace/wording.h"
@@ -129,7 +129,7 @@ edge [color="#64748b" arrowsize=0.7]
 // drawn too, since that is worth seeing.
 Nodes Describe(const Graph& graph, const std::vector<const Node*>& chosen) {
   Nodes nodes;
-  absl::flat_hash_map<std::string_view, size_t> positions;
+  HashMap<std::string_view, size_t> positions;
   const auto find_or_add = [&](std::string_view name) {
     const auto [entry, is_new] = positions.try_emplace(name, nodes.size());
     if (!is_new) return entry->second;

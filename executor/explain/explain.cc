@@ -1,6 +1,7 @@
 // Session::Explain(): plans a step under a watcher that writes down what it sees.
 #include <deque>
 
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/explain/changes.h"
 #include "millstream/executor/explain/resource_marks.h"
 #include "millstream/executor/passes/group_runs.h"
@@ -35,7 +36,7 @@ Explanation::Pass DescribeImport(const std::vector<Node>& graph, const Program& 
                          .purpose = "Only what the fetches and targets depend on is kept.",
                          .nodes_before = graph.size(),
                          .nodes_after = program.nodes.size()};
-  absl::flat_hash_set<std::string_view> kept;
+  HashSet<std::string_view> kept;
   for (const auto& node : program.nodes) {
     kept.insert(node->name);
     if (node->Is(kFeedOp))

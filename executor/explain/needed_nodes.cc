@@ -1,17 +1,17 @@
 #include "millstream/executor/explain/needed_nodes.h"
 
-#include <absl/container/flat_hash_set.h>
+#include "millstream/core/hash_map.h"
 
 namespace millstream {
 
 absl::StatusOr<std::vector<const Node*>> FindNeededNodes(const Graph& graph, const StepSpec& spec) {
-  absl::flat_hash_set<std::pair<std::string_view, int>> fed;
+  HashSet<std::pair<std::string_view, int>> fed;
   for (const std::string& name : spec.feeds) {
     MILLSTREAM_ASSIGN_OR_RETURN(const Endpoint feed, Endpoint::Parse(name));
     fed.insert({feed.node, feed.index});
   }
   std::vector<const Node*> needed;
-  absl::flat_hash_set<const Node*> seen;
+  HashSet<const Node*> seen;
   const auto need = [&](const Endpoint& endpoint) {
     const Node* node = graph.FindNode(endpoint.node);
     if (node != nullptr && !fed.contains({endpoint.node, endpoint.index}) &&

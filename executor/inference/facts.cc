@@ -1,10 +1,8 @@
 #include "millstream/executor/inference/facts.h"
 
-#include <unordered_map>
-
 #include <absl/cleanup/cleanup.h>
-#include <absl/container/flat_hash_map.h>
 
+#include "millstream/core/hash_map.h"
 #include "millstream/core/op_registry.h"
 #include "millstream/executor/inference/rules.h"
 
@@ -222,10 +220,9 @@ class GraphFacts::State {
   const Graph& graph_;
   const OpRegistry& ops_;
   const FunctionDef* const body_;
-  absl::flat_hash_map<std::string_view, const Node*> body_nodes_;
-  std::unordered_map<const Node*, NodeFacts>
-      facts_;  // Unlike Abseil's, it survives failing to grow.
-  absl::flat_hash_map<std::pair<const Node*, int>, PartialShape> refined_;
+  HashMap<std::string_view, const Node*> body_nodes_;
+  HashMap<const Node*, NodeFacts> facts_;
+  HashMap<std::pair<const Node*, int>, PartialShape> refined_;
 };
 
 GraphFacts::GraphFacts(const Graph& graph, const OpRegistry& ops)

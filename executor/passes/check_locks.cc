@@ -1,12 +1,11 @@
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/origins.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
 
 absl::Status CheckLocks(const Program& program) {
-  absl::flat_hash_map<Edge, const PlanNode*> consumers;
+  HashMap<Edge, const PlanNode*> consumers;
   for (const auto& node : program.nodes) {
     if (node->Is("ConsumeMutexLock")) consumers.try_emplace(Origin(node->inputs[0]), node.get());
   }

@@ -1,8 +1,7 @@
 // A node runs on its device's rank, with two exceptions that save messages or make them possible.
 #include <numeric>
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/partition_ranks.h"
 
 namespace millstream::executor {
@@ -40,7 +39,7 @@ void GatherVariants(const Program& program, int home, std::vector<int>& ranks) {
       leaders[leader_of(node->index)] = leader_of(input.node->index);
     }
   }
-  absl::flat_hash_map<size_t, int> chosen;
+  HashMap<size_t, int> chosen;
   for (const auto& node : program.nodes) {
     if (IsRooted(*node)) chosen.try_emplace(leader_of(node->index), ranks[node->index]);
   }

@@ -1,14 +1,13 @@
 // When the function given to tf.CriticalSection returns a variable update, Python hands back one
 // more read of the variable, which follows the section's nodes but need not precede the release.
 // Whoever wrote that wants the value that the section left, so the release waits for such reads.
-#include <absl/container/flat_hash_set.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
 namespace {
 
-using NodeSet = absl::flat_hash_set<const PlanNode*>;
+using NodeSet = HashSet<const PlanNode*>;
 
 // The nodes that `release` follows, as far back in the program's order as `lock`.
 NodeSet AncestorsOf(PlanNode& release, const PlanNode& lock) {
@@ -34,7 +33,7 @@ void Extend(PlanNode& release, const std::vector<std::vector<PlanNode*>>& reader
     return node->Is("Merge") || node->Is(kBranchOp);
   };
   if (std::ranges::any_of(ancestors, chooses)) return;
-  absl::flat_hash_set<Edge> used;
+  HashSet<Edge> used;
   for (const PlanNode* node : ancestors) used.insert(node->inputs.begin(), node->inputs.end());
 
   NodeSet inside = {&lock};

@@ -1,7 +1,6 @@
 // A node joins a group if only that group reads it. So each group has one result, its root's, and
 // replacing it with one node can make no cycle.
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/passes.h"
 #include "millstream/ops/math/formula.h"
 
@@ -107,7 +106,7 @@ class Grouper {
 
 // Turns the root into the fused node, which leaves the others with no reader.
 void Fuse(const std::vector<PlanNode*>& nodes, const Program& program) {
-  absl::flat_hash_map<Edge, size_t> values;
+  HashMap<Edge, size_t> values;
   for (PlanNode* node : nodes) values[node->output()];
   std::vector<Edge> inputs;
   decltype(PlanNode::input_ports) input_ports;

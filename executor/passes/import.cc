@@ -2,8 +2,7 @@
 
 #include <climits>
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -83,8 +82,8 @@ class Importer {
 
   Program& program_;
   const Graph& graph_;
-  absl::flat_hash_map<std::pair<std::string_view, int>, Edge> replaced_;
-  absl::flat_hash_map<const Node*, PlanNode*> copies_;
+  HashMap<std::pair<std::string_view, int>, Edge> replaced_;
+  HashMap<const Node*, PlanNode*> copies_;
   std::vector<std::pair<const Node*, PlanNode*>> unconnected_;
 };
 
@@ -152,7 +151,7 @@ class BodyImporter final : public Importer {
   const FunctionRef& call_;
   const FunctionDef& function_;
   PlanNode& entry_;
-  absl::flat_hash_map<std::string_view, const Node*> nodes_;
+  HashMap<std::string_view, const Node*> nodes_;
 };
 
 // kInvalid if the node's op is unknown, or its attributes do not say.

@@ -1,6 +1,4 @@
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/import.h"
 #include "millstream/executor/passes/passes.h"
 
@@ -134,7 +132,7 @@ class Inliner {
   }
 
   static bool PassesOn(Edge result, const PlanNode& parameter) {
-    absl::flat_hash_set<const PlanNode*> seen;  // Cycles have not been ruled out yet.
+    HashSet<const PlanNode*> seen;  // Cycles have not been ruled out yet.
     while (result.node->Is("Identity") && result.node->inputs.size() == 1 &&
            seen.insert(result.node).second) {
       result = result.node->inputs[0];
@@ -229,7 +227,7 @@ class Forecast {
 
   const OpRegistry& ops_;
   const Graph& graph_;
-  absl::flat_hash_map<const FunctionDef*, size_t> sizes_;
+  HashMap<const FunctionDef*, size_t> sizes_;
 };
 
 absl::Status CheckForecast(const Program& program, const Graph& graph) {
@@ -248,7 +246,7 @@ absl::Status CheckForecast(const Program& program, const Graph& graph) {
 absl::Status InlineCalls(Program& program, const Graph& graph) {
   if (!graph.functions().empty()) MILLSTREAM_RETURN_IF_ERROR(CheckForecast(program, graph));
   const size_t limit = program.nodes.size() + kMaxInlinedNodes;
-  absl::flat_hash_map<Edge, Edge> outputs;
+  HashMap<Edge, Edge> outputs;
   std::vector<int> depths(program.nodes.size(), 0);
   for (size_t i = 0; i < program.nodes.size(); ++i) {  // It grows, and new nodes may be calls too.
     PlanNode& node = *program.nodes[i];

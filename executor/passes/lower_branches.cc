@@ -1,10 +1,7 @@
 // All the Switch nodes on one condition share a branch node. Each output of a Switch becomes an
 // Identity of its data that follows one output of the branch, and so is skipped unless that is the
 // chosen one. A skipped node leaves its outputs without a value, which is what Merge looks for.
-#include <unordered_map>
-
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/passes.h"
 #include "millstream/ops/control_flow_ops.h"
 
@@ -80,9 +77,8 @@ class BranchLowerer {
   }
 
   Program& program_;
-  // One node may ask for a million entries, and Abseil's map is left broken if it fails to grow.
-  std::unordered_map<Edge, Edge, absl::Hash<Edge>> outputs_;
-  absl::flat_hash_map<std::tuple<Edge, const OpDef*, size_t>, PlanNode*> branches_;
+  HashMap<Edge, Edge> outputs_;
+  HashMap<std::tuple<Edge, const OpDef*, size_t>, PlanNode*> branches_;
 };
 
 }  // namespace

@@ -1,8 +1,7 @@
 // A reference is a tensor that stands for its variable: ops that update it take it as their first
 // input, and any other op sees the variable's value at the time when that op runs. Here the
 // reference becomes a handle, and each such other op gets a read.
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -99,7 +98,7 @@ class Lowerer {
   }
 
   Program& program_;
-  absl::flat_hash_map<const PlanNode*, DType> variable_types_;  // Of nodes that give references.
+  HashMap<const PlanNode*, DType> variable_types_;  // Of nodes that give references.
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/program.h"
 
 namespace millstream::executor {
@@ -27,7 +26,7 @@ class Origins {
   }
 
  private:
-  absl::flat_hash_map<Edge, Edge> origins_;
+  HashMap<Edge, Edge> origins_;
 };
 
 }  // namespace millstream::executor

@@ -1,5 +1,4 @@
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -132,8 +131,8 @@ class Partitioner {
 
   Program& program_;
   DeviceSet& devices_;
-  absl::flat_hash_map<std::pair<Edge, Device*>, PlanNode*> transfers_;
-  absl::flat_hash_map<const PlanNode*, PlanNode*> fences_;
+  HashMap<std::pair<Edge, Device*>, PlanNode*> transfers_;
+  HashMap<const PlanNode*, PlanNode*> fences_;
 };
 
 }  // namespace

@@ -2,9 +2,7 @@
 
 #include <map>
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/container/flat_hash_set.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/passes/passes.h"
 
 namespace millstream::executor {
@@ -13,7 +11,7 @@ namespace {
 // A step ends only when all of its parts have, so a target that merely gathers others needs no
 // message from them.
 void LookThroughTargets(Program& program) {
-  absl::flat_hash_set<const PlanNode*> seen;
+  HashSet<const PlanNode*> seen;
   for (std::vector<PlanNode*> pending = std::exchange(program.targets, {}); !pending.empty();) {
     PlanNode& node = *pending.back();
     pending.pop_back();
@@ -208,10 +206,10 @@ class Cutter {
   std::vector<bool> may_be_dead_;
   std::map<int, RankPart> parts_;
   std::map<int, std::vector<PlanNode*>> sends_;
-  absl::flat_hash_map<std::pair<Edge, int>, Edge> crossed_;
-  absl::flat_hash_map<std::pair<std::vector<Edge>, int>, Edge> signals_;
-  absl::flat_hash_map<std::pair<const PlanNode*, int>, PlanNode*> copies_;
-  absl::flat_hash_map<const PlanNode*, PlanNode*> holds_;
+  HashMap<std::pair<Edge, int>, Edge> crossed_;
+  HashMap<std::pair<std::vector<Edge>, int>, Edge> signals_;
+  HashMap<std::pair<const PlanNode*, int>, PlanNode*> copies_;
+  HashMap<const PlanNode*, PlanNode*> holds_;
   int channels_ = 0;
 };
 

@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include <absl/container/flat_hash_map.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/executor/plan.h"
 #include "millstream/executor/trace/dependencies.h"
 #include "millstream/executor/trace/recorder.h"
@@ -207,7 +206,7 @@ class Assembler {
 
   // A wake ends the latest wait that its node began in its step.
   void EndWaits() {
-    absl::flat_hash_map<std::pair<int64_t, int32_t>, Trace::Span*> waiting;
+    HashMap<std::pair<int64_t, int32_t>, Trace::Span*> waiting;
     auto next = trace_.spans.begin();
     for (const Wake& wake : wakes_) {
       for (; next != trace_.spans.end() && next->begin <= wake.time; ++next) {
@@ -245,11 +244,11 @@ class Assembler {
   }
 
   Trace trace_;
-  absl::flat_hash_map<const Plan*, int32_t> plans_;
-  absl::flat_hash_map<const PlanNode*, int32_t> nodes_;
-  absl::flat_hash_map<uint32_t, int32_t> steps_;
-  absl::flat_hash_map<const Device*, int32_t> streams_;
-  absl::flat_hash_map<int32_t, int64_t> streams_free_at_;
+  HashMap<const Plan*, int32_t> plans_;
+  HashMap<const PlanNode*, int32_t> nodes_;
+  HashMap<uint32_t, int32_t> steps_;
+  HashMap<const Device*, int32_t> streams_;
+  HashMap<int32_t, int64_t> streams_free_at_;
   std::vector<Wake> wakes_;
 
   // About the thread whose events are being read.

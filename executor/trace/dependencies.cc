@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <absl/container/flat_hash_map.h>
+#include "millstream/core/hash_map.h"
 
 namespace millstream::executor {
 namespace {
@@ -31,7 +31,7 @@ std::vector<std::vector<int32_t>> FindSources(const std::vector<Trace::Node>& no
 
 void FindDependencies(Trace& trace) {
   const std::vector<std::vector<int32_t>> sources = FindSources(trace.nodes);
-  absl::flat_hash_map<std::pair<int32_t, int32_t>, int32_t> latest;  // By step and node.
+  HashMap<std::pair<int32_t, int32_t>, int32_t> latest;  // By step and node.
   for (int32_t position = 0; std::cmp_less(position, trace.spans.size()); ++position) {
     Trace::Span& span = trace.spans[position];
     span.ready = span.begin;

@@ -8,8 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include <absl/container/flat_hash_set.h>
-
+#include "millstream/core/hash_map.h"
 #include "millstream/core/lock.h"
 #include "millstream/core/timer.h"
 #include "millstream/executor/trace/events.h"
@@ -69,7 +68,7 @@ class Recorder final : public ResourceObserver {
   bool stopped_ ABSL_GUARDED_BY(lock_) = false;
   uint32_t steps_ ABSL_GUARDED_BY(lock_) = 0;
   int64_t dropped_until_ ABSL_GUARDED_BY(lock_) = 0;
-  absl::flat_hash_set<const Plan*> known_plans_ ABSL_GUARDED_BY(lock_);
+  HashSet<const Plan*> known_plans_ ABSL_GUARDED_BY(lock_);
   std::vector<std::shared_ptr<const Plan>> plans_ ABSL_GUARDED_BY(lock_);
   std::vector<Trace::Resource> resources_ ABSL_GUARDED_BY(lock_);
   std::map<std::thread::id, Writer> writers_ ABSL_GUARDED_BY(lock_);
