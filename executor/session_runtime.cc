@@ -78,6 +78,7 @@ std::vector<std::shared_ptr<JobControl>> SessionRuntime::Jobs() const {
 }
 
 // A function is stopped by whoever called it: a step, or an iterator.
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the jobs.
 void SessionRuntime::StopSteps(const absl::Status& reason) {
   ReadyQueue::Deferring([&] {
     for (const auto& job : Jobs()) {
