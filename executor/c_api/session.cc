@@ -45,19 +45,19 @@ SessionOptions ToSessionOptions(const SessionConfig& config) {
 
 // Gives the session whatever its graph has gained.
 absl::Status CatchUp(TF_Session& session) {
-  const LockGuard guard(session.source->lock);
-  const Graph& graph = session.source->graph;
-  if (session.nodes_sent == graph.nodes().size()) return absl::OkStatus();
+  c_api::SharedGraph& source = *session.source;
+  const LockGuard guard(source.lock);
+  if (session.nodes_sent == source.graph.nodes().size()) return absl::OkStatus();
   Graph more;
-  for (size_t i = session.nodes_sent; i < graph.nodes().size(); ++i) {
-    MILLSTREAM_RETURN_IF_ERROR(more.Add(graph.nodes()[i]));
+  for (size_t i = session.nodes_sent; i < source.graph.nodes().size(); ++i) {
+    MILLSTREAM_RETURN_IF_ERROR(more.Add(source.graph.nodes()[i]));
   }
-  for (size_t i = session.functions_sent; i < graph.functions().size(); ++i) {
-    more.AddFunction(graph.functions()[i]);
+  for (size_t i = session.functions_sent; i < source.graph.functions().size(); ++i) {
+    more.AddFunction(source.graph.functions()[i]);
   }
   MILLSTREAM_RETURN_IF_ERROR(session.session->Extend(std::move(more)));
-  session.nodes_sent = graph.nodes().size();
-  session.functions_sent = graph.functions().size();
+  session.nodes_sent = source.graph.nodes().size();
+  session.functions_sent = source.graph.functions().size();
   return absl::OkStatus();
 }
 
