@@ -115,7 +115,7 @@ TEST_F(CliTest, ARunResumesFromTheCheckpointOfAnother) {
 }
 
 TEST_F(CliTest, AWrongCallExitsWithTwo) {
-  EXPECT_TRUE(Ended(Call({}), 2, {"Usage"}));
+  EXPECT_TRUE(Ended(Call({}), 2, {"[OPTIONS]", "inspect"}));
   EXPECT_TRUE(Ended(Call({"run"}), 2, {"MODEL"}));
   EXPECT_TRUE(Ended(Run({}), 2, {"nothing to run"}));
   EXPECT_TRUE(Ended(Run({"--fetch", "y", "--feed", "x"}), 2, {"NAME=VALUE"}));
