@@ -1,23 +1,18 @@
 #include "millstream/executor/cli/bench/trial.h"
 
 #include <random>
-#include <set>
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include "millstream/core/formats/convert.h"
 #include "millstream/executor/cli/request.h"
+#include "millstream/executor/explain/needed_nodes.h"
 #include "millstream/executor/graph_summary.h"
 #include "millstream/ops/standard_ops.h"
 
 namespace millstream::cli {
 namespace {
-
-std::string NodeOf(const std::string& tensor) {
-  const absl::StatusOr<Endpoint> endpoint = Endpoint::Parse(tensor);
-  return endpoint.ok() ? std::string(endpoint->node) : tensor;
-}
 
 // Outputs that nothing reads, of ops that compute something and change nothing.
 std::vector<std::string> LikelyFetches(const Graph& graph) {
@@ -34,18 +29,10 @@ std::vector<std::string> LikelyFetches(const Graph& graph) {
 
 // Those that the step reads and that are not fed, by name.
 std::vector<const Node*> UnfedPlaceholders(const Graph& graph, const StepSpec& spec) {
-  std::set<std::string> seen;
-  for (const std::string& feed : spec.feeds) seen.insert(NodeOf(feed));
-  std::vector<std::string> pending = spec.fetches;
-  pending.insert(pending.end(), spec.targets.begin(), spec.targets.end());
   std::vector<const Node*> placeholders;
-  while (!pending.empty()) {
-    const std::string name = NodeOf(pending.back());
-    pending.pop_back();
-    const Node* node = graph.FindNode(name);
-    if (node == nullptr || !seen.insert(name).second) continue;
+  // A wrong name is left for planning to report.
+  for (const Node* node : FindNeededNodes(graph, spec).value_or(std::vector<const Node*>())) {
     if (node->op == "Placeholder" || node->op == "PlaceholderV2") placeholders.push_back(node);
-    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
   }
   std::ranges::sort(placeholders, {}, &Node::name);
   return placeholders;
